@@ -1,0 +1,91 @@
+import { guard, type Report, SeqlineError } from "../error.js";
+import type { WireMessage } from "../protocol/frames.js";
+import { type Message, seqOf } from "../protocol/message.js";
+
+export interface Reset {
+  /** `expired`, `rewound` or `too_far_behind`. Later versions may add more. */
+  reason: string;
+  /** Delivery goes on after this. */
+  cursor: string;
+}
+
+export interface SubscribeOptions<Data = unknown> {
+  /** Start after this cursor, or with `"oldest"` at the oldest message that is kept. */
+  after?: string;
+  /** Without `after`, and after a reset: start with this many of the newest messages. */
+  last?: number;
+  /** Ask for a reset in place of a replay of more than this many messages. */
+  maxBehind?: number;
+  /** Every message, once and in order. */
+  onMessage?(message: Message<Data>): void;
+  /** The subscription has reached the head: at first, and again after each reconnect or reset. */
+  onLive?(): void;
+  /** Continuity is lost. Without this handler a reset is an `error` event. */
+  onReset?(reset: Reset): void;
+  /** The subscription was refused, or access has ended. Without this handler that is an `error` event. */
+  onEnd?(error: SeqlineError): void;
+}
+
+/** One call of `subscribe`: its own cursor, and the only way to its handlers. */
+export class Listener {
+  /** Until the listener is placed, this is what it asked for: a cursor, `"oldest"` or nothing. */
+  cursor: string | undefined;
+  readonly options: SubscribeOptions;
+  readonly #channel: string;
+  readonly #report: Report;
+  #live = false;
+  #stopped = false;
+  /** Messages that a first load put behind the head on purpose, which `maxBehind` must not count. */
+  #allowance = 0;
+
+  constructor(channel: string, options: SubscribeOptions, report: Report) {
+    this.cursor = options.after;
+    this.options = options;
+    this.#channel = channel;
+    this.#report = report;
+  }
+
+  isTooFarBehind(head: string): boolean {
+    const { maxBehind = Number.POSITIVE_INFINITY } = this.options;
+    return seqOf(head) - seqOf(this.cursor ?? head) > maxBehind + this.#allowance;
+  }
+
+  /** Adopts the position that the server chose for this listener. */
+  place(cursor: string, reason?: string): void {
+    this.cursor = cursor;
+    this.#allowance = this.options.last ?? 0;
+    if (!reason) return;
+    this.#live = false;
+    if (this.options.onReset) this.#call(() => this.options.onReset?.({ reason, cursor }));
+    else this.#report(new SeqlineError(reason, `${this.#channel} was reset (${reason}): handle it with onReset`));
+  }
+
+  deliver(message: WireMessage): void {
+    this.cursor = message.cursor;
+    if (!message.kind) this.#call(() => this.options.onMessage?.(message));
+  }
+
+  reachedHead(): void {
+    if (this.#live) return;
+    this.#live = true;
+    this.#call(() => this.options.onLive?.());
+  }
+
+  disconnected(): void {
+    this.#live = false;
+    this.#allowance = 0;
+  }
+
+  /** Tells the application why a listener that has been stopped will hear no more. */
+  ended(error: SeqlineError): void {
+    guard(this.#report, () => (this.options.onEnd ? this.options.onEnd(error) : this.#report(error)));
+  }
+
+  stop(): void {
+    this.#stopped = true;
+  }
+
+  #call(handler: () => unknown): void {
+    if (!this.#stopped) guard(this.#report, handler);
+  }
+}

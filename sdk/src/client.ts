@@ -1,0 +1,95 @@
+import type { Channel } from "./channel/channel.js";
+import { Feeds } from "./channel/feeds.js";
+import { History } from "./channel/history.js";
+import { Clock } from "./connection/clock.js";
+import { Connection } from "./connection/connection.js";
+import type { ConnectionState } from "./connection/state.js";
+import type { Context } from "./context.js";
+import { Emitter } from "./emitter.js";
+import { SeqlineError } from "./error.js";
+import { type SeqlineOptions, settingsFrom } from "./options.js";
+import { Outbox } from "./outbox/outbox.js";
+import type { Send } from "./outbox/send.js";
+import { MemoryStore } from "./outbox/store.js";
+import { checkChannel, ownChannel } from "./protocol/names.js";
+import { webSocketTransport } from "./transport/websocket.js";
+
+export interface SeqlineEvents {
+  /** Every change of `client.state`. */
+  state: ConnectionState;
+  /** Every new send, and every change of a send's status. */
+  send: Send;
+  /** A fault with no other way to the application. With no handler it goes to the console. */
+  error: SeqlineError;
+}
+
+/** A client of one Seqline server, for one user. It connects by itself and stays connected until `close`. */
+export class Seqline {
+  readonly #emitter = new Emitter<SeqlineEvents>();
+  readonly #connection: Connection;
+  readonly #feeds: Feeds;
+  readonly #history: History;
+  readonly #outbox: Outbox;
+
+  /** `url` is where the server's routes begin. In a page it may be relative. */
+  constructor(url: string | URL, options: SeqlineOptions = {}) {
+    const base = new URL(url, globalThis.location?.href);
+    base.pathname = base.pathname.replace(/\/?$/, "/");
+    const transport = webSocketTransport(base, options.WebSocket);
+    const context: Context = { ...settingsFrom(options), clock: new Clock(), report: this.#emitter.report };
+
+    this.#feeds = new Feeds(context);
+    this.#history = new History(context);
+    this.#outbox = new Outbox(context, new MemoryStore(), (send) => this.#emitter.emit("send", send));
+    this.#connection = new Connection(context, transport, options, {
+      onDelivery: (delivery) => this.#feeds.handle(delivery),
+      onState: (state) => {
+        // Subscriptions go first, so that a listener hears the sends that were made after it.
+        this.#feeds.linkChanged();
+        this.#history.linkChanged();
+        this.#outbox.linkChanged();
+        if (state === this.state) this.#emitter.emit("state", state);
+      },
+    });
+  }
+
+  get state(): ConnectionState {
+    return this.#connection.state;
+  }
+
+  /** The user's own channel. Before the first connection it needs the `user` option. */
+  get inbox(): Channel {
+    const { user } = this.#connection;
+    if (user === undefined) throw new SeqlineError("no_user", "the inbox needs a user: pass the user option");
+    return this.channel(ownChannel(user));
+  }
+
+  /** Throws `bad_channel` for a name that no channel can have. */
+  channel<Data = unknown>(name: string): Channel<Data> {
+    checkChannel(name);
+    const channel: Channel = {
+      name,
+      subscribe: (options) => this.#feeds.subscribe(name, options),
+      send: (data) => this.#outbox.send(name, data),
+      history: (options = {}) => this.#history.read(name, options),
+    };
+    return channel as Channel<Data>;
+  }
+
+  /** Calls `handler` for each such event, until the returned function is called. */
+  on<Name extends keyof SeqlineEvents>(name: Name, handler: (event: SeqlineEvents[Name]) => void): () => void {
+    return this.#emitter.on(name, handler);
+  }
+
+  /** Makes a new link now: skips a wait, replaces a doubtful link, or tries again after a refusal. */
+  reconnect(): void {
+    this.#connection.reconnect();
+  }
+
+  /** Ends the client for good. Waiting sends end as `cancelled`, or as `unknown` if they were attempted. */
+  close(): void {
+    this.#feeds.close();
+    this.#connection.close();
+    this.#emitter.clear();
+  }
+}

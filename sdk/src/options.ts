@@ -1,0 +1,56 @@
+import type { BackoffSettings } from "./connection/backoff.js";
+import type { TokenSource } from "./connection/credentials.js";
+import type { WebSocketClass } from "./transport/websocket.js";
+
+interface Timeouts {
+  /** For the `token` callback. Default 10 s. */
+  tokenMs: number;
+  /** From opening a socket to the server's welcome. Default 10 s. */
+  connectMs: number;
+  /** For an ack, before the link is probed and the batch sent again. Default 3 s. */
+  ackMs: number;
+  /** For the answer to a subscription or a read of history. Default 30 s. */
+  requestMs: number;
+  /** For a missing message to turn up before it is fetched. Default 300 ms. */
+  holeMs: number;
+}
+
+interface OutboxLimits {
+  /** A send past this many waiting ones fails with `outbox_full`. Default 1,000. */
+  maxMessages: number;
+  /** How long a send may wait. Default 24 h. */
+  maxAgeMs: number;
+}
+
+export interface SeqlineOptions {
+  /** Who the application believes is signed in. A token for anybody else closes the client. */
+  user?: string;
+  /** A JWT, or better a function that fetches a new one. Without it the client is a guest. */
+  token?: TokenSource;
+  /** For runtimes without a global `WebSocket`, such as Node 20: pass the one from `ws`. */
+  WebSocket?: WebSocketClass;
+  backoff?: Partial<BackoffSettings>;
+  timeouts?: Partial<Timeouts>;
+  outbox?: Partial<OutboxLimits>;
+}
+
+/** The options that have defaults, with those filled in. */
+export interface Settings {
+  backoff: BackoffSettings;
+  timeouts: Timeouts;
+  outbox: OutboxLimits;
+}
+
+export function settingsFrom({ backoff, timeouts, outbox }: SeqlineOptions): Settings {
+  return {
+    backoff: fill<BackoffSettings>({ baseMs: 1000, maxMs: 30_000, jitter: "full", forgetAfterMs: 30_000 }, backoff),
+    timeouts: fill({ tokenMs: 10_000, connectMs: 10_000, ackMs: 3000, requestMs: 30_000, holeMs: 300 }, timeouts),
+    outbox: fill({ maxMessages: 1000, maxAgeMs: 24 * 3_600_000 }, outbox),
+  };
+}
+
+/** Unlike a spread, this keeps the default where a value is given as `undefined`. */
+function fill<Group extends object>(defaults: Group, given: Partial<Group> = {}): Group {
+  for (const key in defaults) defaults[key] = given[key] ?? defaults[key];
+  return defaults;
+}

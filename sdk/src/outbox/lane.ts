@@ -1,0 +1,127 @@
+import { Backoff } from "../connection/backoff.js";
+import type { Link } from "../connection/link.js";
+import type { Context } from "../context.js";
+import { SeqlineError } from "../error.js";
+import type { Ack, ErrorFrame, Limits, Outgoing } from "../protocol/frames.js";
+import { Timer } from "../timer.js";
+import type { Queued } from "./queued.js";
+import type { OutboxStore } from "./store.js";
+
+/** Room in a frame for all but its messages, and in a message for all but its data. */
+const FRAME_OVERHEAD_BYTES = 600;
+const MESSAGE_OVERHEAD_BYTES = 80;
+
+/** One batch, from choosing it to its answer or the end of the wait before a resend. */
+interface Turn {
+  batch: Queued[];
+}
+
+/**
+ * The sends of one channel. One batch is in flight at a time and each starts at the oldest send,
+ * so that however attempts overlap on their way, the server stores them once and in order.
+ */
+export class Lane {
+  readonly queue = new Set<Queued>();
+  readonly #context: Context;
+  readonly #channel: string;
+  readonly #store: OutboxStore;
+  readonly #backoff: Backoff;
+  readonly #timer = new Timer();
+  #turn: Turn | undefined;
+  #mostMessages = Number.POSITIVE_INFINITY;
+
+  constructor(context: Context, channel: string, store: OutboxStore) {
+    this.#context = context;
+    this.#channel = channel;
+    this.#store = store;
+    this.#backoff = new Backoff(context.backoff);
+  }
+
+  /** Starts a turn, unless one is under way. */
+  flush(): void {
+    const { link } = this.#context;
+    if (this.#turn || !link || this.queue.size === 0) return;
+    const turn: Turn = { batch: [] };
+    this.#turn = turn;
+    // Sends made in one tick share a batch.
+    queueMicrotask(() => this.#publish(link, turn));
+  }
+
+  /** Drops the present turn, and starts another if there is a link and something to send. */
+  restart(): void {
+    this.#turn = undefined;
+    this.#timer.stop();
+    this.flush();
+  }
+
+  async #publish(link: Link, turn: Turn): Promise<void> {
+    const messages: Outgoing[] = [];
+    for (const queued of this.#fitting(link.limits)) {
+      // Each change of status runs the application's handlers, which may cancel, reconnect or close.
+      if (this.#turn !== turn) return;
+      const { id, raw, firstSent } = queued.entry;
+      messages.push({ id, raw, first_sent: firstSent });
+      turn.batch.push(queued);
+      queued.attempt(this.#context.clock.serverMs());
+    }
+    // A send that is on the wire but not recorded as attempted could later be called cancelled.
+    await this.#store.save(turn.batch.filter(({ send }) => !send.outcome).map(({ entry }) => entry));
+    if (this.#turn !== turn) return;
+    if (messages.length === 0) return this.restart();
+
+    link.request(
+      { type: "publish", channel: this.#channel, messages },
+      {
+        timeoutMs: this.#context.timeouts.ackMs,
+        onAnswer: (answer) => this.#answered(turn, answer),
+        onOverdue: () => {
+          if (this.#turn !== turn) return;
+          this.#mostMessages = Math.ceil(messages.length / 2);
+          this.#resendLater();
+        },
+      },
+    );
+  }
+
+  /** The oldest sends that fit one frame. One that never could ends here, so that it blocks nothing. */
+  *#fitting(limits: Limits): Generator<Queued> {
+    const frameBytes = limits.frame_bytes - FRAME_OVERHEAD_BYTES;
+    let freeBytes = frameBytes;
+    let freeMessages = Math.min(this.#mostMessages, limits.batch_messages);
+    for (const queued of this.queue) {
+      const bytes = queued.bytes + MESSAGE_OVERHEAD_BYTES;
+      // An attempted one is sent even past the message limit, since the server may find it stored.
+      if (bytes > frameBytes || (!queued.attempted && queued.bytes > limits.message_bytes)) {
+        const limit = Math.min(limits.message_bytes, frameBytes - MESSAGE_OVERHEAD_BYTES);
+        queued.giveUp("failed", new SeqlineError("too_large", `${queued.bytes} bytes is past the limit of ${limit}`));
+        continue;
+      }
+      freeBytes -= bytes;
+      if (freeBytes < 0 || freeMessages-- === 0) return;
+      yield queued;
+    }
+  }
+
+  /** The answer to an earlier turn still settles its sends, or a slow store would never be heard. */
+  #answered(turn: Turn, answer: Ack | ErrorFrame): void {
+    let retryAfterMs = 0;
+    for (const [index, queued] of turn.batch.entries()) {
+      const result = answer.type === "ack" ? answer.results[index] : { error: answer };
+      if (!result) break;
+      if ("error" in result) retryAfterMs = Math.max(retryAfterMs, result.error.retry_after_ms ?? 0);
+      else this.#backoff.forget();
+      queued.answer(result);
+    }
+    if (this.#turn !== turn) return;
+    if (turn.batch.some(({ send }) => !send.outcome)) {
+      this.#resendLater(retryAfterMs);
+    } else {
+      this.#mostMessages *= 2;
+      this.restart();
+    }
+  }
+
+  #resendLater(atLeastMs?: number): void {
+    this.#timer.start(this.#backoff.nextMs(atLeastMs), () => this.restart());
+  }
+}

@@ -1,0 +1,24 @@
+/** Channel names and ids. */
+
+import { SeqlineError } from "../error.js";
+import { byteLength } from "./codec.js";
+
+/** Checked here too because the server can't read, and so can't answer, a frame with half an emoji in the name. */
+export function checkChannel(name: string): void {
+  if (/^\.{0,2}$|^\$|[*/\\\p{Cc}\p{Cs}]/u.test(name) || byteLength(name) > 255) {
+    const rule = "1-255 bytes, without control characters, *, /, \\ or a leading $";
+    throw new SeqlineError("bad_channel", `${JSON.stringify(name)} is not a channel name: use ${rule}`);
+  }
+}
+
+export function ownChannel(user: string): string {
+  // encodeURIComponent leaves `*` as it is.
+  return `user:${user.replace(/[%/\\\p{Cc}]/gu, encodeURIComponent).replaceAll("*", "%2A")}`;
+}
+
+/** The time first, which keeps the server's index compact, then about 70 random bits. */
+export function newId(timeMs: number): string {
+  // Unlike randomUUID, getRandomValues exists on plain-HTTP origins.
+  const random = Array.from(crypto.getRandomValues(new Uint8Array(14)), (byte) => (byte % 36).toString(36));
+  return Math.floor(timeMs).toString(36).padStart(9, "0") + random.join("");
+}
