@@ -1,0 +1,70 @@
+/** The SDK against the frames that the server's tests read too. */
+
+import { expect, test } from "vitest";
+import fixtures from "../../tests/fixtures/wire.json" with { type: "json" };
+import { decode, encode } from "../src/protocol/codec.js";
+import type { ClientFrame } from "../src/protocol/frames.js";
+import { listen } from "./support/recorder.js";
+import { type Script, ScriptedServer } from "./support/server.js";
+import { connected, pass } from "./support/stage.js";
+
+const { client: asks, server: says } = fixtures;
+
+function reply(...frames: object[]): Script {
+  return ({ ref }, { wire }) => {
+    for (const frame of frames) wire.push("ref" in frame ? { ...frame, ref } : frame);
+  };
+}
+
+async function inLobby() {
+  const server = new ScriptedServer();
+  server.onNext("hello", reply(says.welcome));
+  const { client } = await connected({ token: asks.hello.token, user: asks.hello.user }, server);
+  return { server, lobby: client.channel("room:lobby") };
+}
+
+test.each(Object.entries(asks))("encodes %s", (_name, fixture) => {
+  const messages = "messages" in fixture ? fixture.messages : undefined;
+  const frame = {
+    ...fixture,
+    messages: messages?.map(({ data, ...rest }) => ({ ...rest, raw: JSON.stringify(data) })),
+  };
+  expect(JSON.parse(encode(frame as ClientFrame))).toEqual(fixture);
+});
+
+test.each(Object.entries(says))("decodes %s", (_name, fixture) => {
+  expect(decode(JSON.stringify(fixture))).toMatchObject(fixture);
+});
+
+test("says hello, subscribes and resumes in the pinned frames", async () => {
+  const { server, lobby } = await inLobby();
+  server.onNext("subscribe", reply(says.subscribed, says.message, says.message_unknown_kind, says.reset, says.ping));
+  server.onNext("subscribe", reply(says.subscribed_reset, says.unsubscribed_forbidden));
+  const heard = listen(lobby, { after: asks.subscribe_resume.after, last: 50, maxBehind: 200 });
+  await pass();
+
+  expect(server.received("hello")).toEqual([{ ...asks.hello, client: expect.any(String) }]);
+  expect(server.received("subscribe")).toEqual([
+    { ...asks.subscribe_resume, ref: 1 },
+    { ...asks.subscribe_resume, ref: 2, after: says.message_unknown_kind.cursor },
+  ]);
+  expect(server.received("pong")).toEqual([asks.pong]);
+  expect(heard.story).toEqual([says.message.data, "live", "reset:rewound", "live", "end:forbidden"]);
+});
+
+test("understands the pinned ack, page and error", async () => {
+  const { server, lobby } = await inLobby();
+  server.onNext("publish", reply(says.ack));
+  server.onNext("history", reply(says.page), reply(says.error));
+  const [stored, heldBack] = asks.publish.messages.map(({ data }) => lobby.send(data));
+  const reads = Promise.allSettled([lobby.history(asks.history), lobby.history()]);
+  await pass();
+
+  expect(stored?.outcome).toEqual({ status: "sent", seq: 8, cursor: "8-0123456789ab", time: 1800000000001 });
+  expect(heldBack?.status).toBe("sending");
+  expect(server.received("history")[0]).toEqual({ ...asks.history, ref: 1 });
+  expect(await reads).toMatchObject([
+    { value: { messages: says.page.messages, cursor: says.page.cursor, head: says.page.head, more: true } },
+    { reason: { code: "forbidden", message: says.error.message, retry: false } },
+  ]);
+});
