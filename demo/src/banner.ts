@@ -1,0 +1,35 @@
+/** Shows the state of the connection: a word under the room's name, and a banner when something is wrong. */
+
+import type { ConnectionState, Seqline } from "seqline";
+import { byId } from "./dom.js";
+import { isOffline } from "./network.js";
+
+const COUNTDOWN_TICK_MS = 250;
+
+function describe(state: ConnectionState): { status: string; banner?: string } {
+  if (state.status === "connected") return { status: "Connected" };
+  if (state.status === "closed") return { status: "Disconnected", banner: `Disconnected: ${state.error.message}` };
+  if (isOffline()) return { status: "Offline", banner: "Offline: your messages will be sent when you're back" };
+  if (state.status === "connecting") return { status: "Connecting" };
+  const seconds = Math.ceil((state.retryAt - Date.now()) / 1000);
+  const when = seconds > 0 ? `in ${seconds} s` : "now";
+  return { status: "Reconnecting", banner: `Reconnecting, attempt ${state.attempt}, ${when}` };
+}
+
+export function showConnection(client: Seqline): void {
+  let countdown: ReturnType<typeof setTimeout> | undefined;
+  const draw = (): void => {
+    const { status, banner = "" } = describe(client.state);
+    byId("chat").dataset.connection = status.toLowerCase();
+    byId("status").textContent = status;
+    byId("banner").hidden = !banner;
+    byId("try-now").hidden = isOffline();
+    // Screen readers announce every write, changed or not.
+    if (byId("banner-text").textContent !== banner) byId("banner-text").textContent = banner;
+    clearTimeout(countdown);
+    if (client.state.status === "reconnecting") countdown = setTimeout(draw, COUNTDOWN_TICK_MS);
+  };
+  client.on("state", draw);
+  byId("try-now").addEventListener("click", () => client.reconnect());
+  draw();
+}

@@ -1,0 +1,68 @@
+/** One line of the conversation: a stored message, or one of the user's own that is still on its way. */
+
+import type { Message, Send } from "seqline";
+import { element } from "./dom.js";
+
+export interface Chat {
+  text: string;
+}
+
+const DRAFT_LABELS: Record<Send["status"], string> = {
+  pending: "Waiting to send",
+  sending: "Sending…",
+  sent: "Sent",
+  failed: "Not sent",
+  expired: "Not sent",
+  cancelled: "Cancelled",
+  unknown: "May not have been sent",
+};
+
+const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
+const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export function avatar(name: string): HTMLElement {
+  const letters = [...name];
+  const made = element("span", "avatar", letters[0]?.toUpperCase() ?? "");
+  const hue = letters.reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 0);
+  made.style.setProperty("--hue", String(hue));
+  made.ariaHidden = "true";
+  return made;
+}
+
+export function messageBubble(message: Message<Chat>, user: string): HTMLElement {
+  const author = message.from ?? "Server";
+  // Anyone with a token or the API key can publish any JSON here.
+  const text = typeof message.data?.text === "string" ? message.data.text : message.raw;
+  const meta = element("span", "meta", timeOf(message), element("span", "seq", `#${message.seq}`));
+  const bubble = element("div", "bubble", element("bdi", "author", author), element("bdi", "text", text), meta);
+  return element("li", message.from === user ? "line mine" : "line", avatar(author), bubble);
+}
+
+export function draftBubble(send: Send<Chat>, onDismiss: () => void): HTMLElement {
+  const meta = element("span", "meta", DRAFT_LABELS[send.status]);
+  const line = element("li", "line mine draft", element("div", "bubble", element("bdi", "text", send.data.text), meta));
+  if (send.status === "pending") meta.append(action("Cancel", () => send.cancel()));
+  if (send.outcome && send.outcome.status !== "sent") {
+    const retry = (): void => {
+      onDismiss();
+      send.retry();
+    };
+    line.classList.add("troubled");
+    meta.append(`: ${send.outcome.error.message}`, action("Retry", retry), action("Dismiss", onDismiss));
+  }
+  return line;
+}
+
+function timeOf({ time }: Message): HTMLElement {
+  const date = new Date(time);
+  const today = date.toDateString() === new Date().toDateString();
+  const made = element("time", "", (today ? TIME : DATE_AND_TIME).format(date));
+  made.dateTime = date.toISOString();
+  return made;
+}
+
+function action(label: string, onClick: () => void): HTMLElement {
+  const button = element("button", "link", label);
+  button.addEventListener("click", onClick);
+  return button;
+}

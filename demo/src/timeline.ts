@@ -1,0 +1,87 @@
+import type { Message } from "seqline";
+import { type Chat, messageBubble } from "./bubble.js";
+import { byId } from "./dom.js";
+
+/** Past this many, the oldest lines leave the page while the reader is at the bottom. Scroll-back returns them. */
+const MOST_LINES = 500;
+const NEAR_EDGE_PX = 80;
+const SAME_BREATH_MS = 5 * 60_000;
+
+/** The scrolling list. It follows new lines while the reader is at the bottom, and holds still otherwise. */
+export class Timeline {
+  /** In order of `seq`, one for each line of the list. */
+  readonly messages: Message<Chat>[] = [];
+  readonly #user: string;
+  readonly #scroller = byId("timeline");
+  readonly #list = byId("messages");
+  readonly #earlier = byId("earlier");
+  readonly #latest = byId("latest");
+
+  constructor(user: string, onWantsEarlier: () => void) {
+    this.#user = user;
+    this.#earlier.addEventListener("click", onWantsEarlier);
+    this.#latest.addEventListener("click", () => this.scrollToEnd());
+    this.#scroller.addEventListener("scroll", () => {
+      if (this.#atEnd) this.#latest.hidden = true;
+      else if (this.#scroller.scrollTop < NEAR_EDGE_PX && !this.#earlier.hidden) onWantsEarlier();
+    });
+  }
+
+  append(message: Message<Chat>): void {
+    const following = this.#atEnd;
+    this.#list.append(this.#line(message, this.messages.at(-1)));
+    this.messages.push(message);
+    if (following && this.messages.length > MOST_LINES) {
+      this.messages.shift();
+      this.#list.firstElementChild?.remove();
+      this.#earlier.hidden = false;
+    }
+    if (this.messages.length === 1) this.#earlier.hidden = message.seq === 1;
+    this.showNotice("");
+    if (following) this.scrollToEnd();
+    else this.#latest.hidden = false;
+  }
+
+  prepend(older: Message<Chat>[], more: boolean): void {
+    const fromEndPx = this.#scroller.scrollHeight - this.#scroller.scrollTop;
+    this.#list.prepend(...older.map((message, index) => this.#line(message, older[index - 1])));
+    this.messages.unshift(...older);
+    this.#earlier.hidden = !more;
+    this.#scroller.scrollTop = this.#scroller.scrollHeight - fromEndPx;
+  }
+
+  showDrafts(lines: HTMLElement[]): void {
+    const following = this.#atEnd;
+    byId("drafts").replaceChildren(...lines);
+    if (following) this.scrollToEnd();
+  }
+
+  /** Stands in for the messages of a room that shows none. */
+  showNotice(text: string): void {
+    byId("notice").textContent = text;
+    byId("notice").hidden = !text;
+  }
+
+  clear(): void {
+    this.messages.length = 0;
+    this.#list.replaceChildren();
+    this.#earlier.hidden = this.#latest.hidden = true;
+    this.showNotice("");
+  }
+
+  scrollToEnd(): void {
+    this.#scroller.scrollTop = this.#scroller.scrollHeight;
+  }
+
+  get #atEnd(): boolean {
+    const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
+    return scrollHeight - scrollTop - clientHeight < NEAR_EDGE_PX;
+  }
+
+  #line(message: Message<Chat>, previous: Message | undefined): HTMLElement {
+    const line = messageBubble(message, this.#user);
+    const continues = previous && previous.from === message.from && message.time - previous.time < SAME_BREATH_MS;
+    if (continues) line.classList.add("continues");
+    return line;
+  }
+}
