@@ -1,15 +1,7 @@
+import type { WireMessage } from "../../src/protocol/frames.js";
 import { seqOf } from "../../src/protocol/message.js";
 
-export interface Stored {
-  channel: string;
-  seq: number;
-  cursor: string;
-  id: string;
-  from?: string;
-  time: number;
-  kind?: string;
-  data: unknown;
-}
+export type Stored = Omit<WireMessage, "raw">;
 
 /** One channel of the scripted server: a list with a floor, whose marks are never handed out twice. */
 export class Log {
