@@ -1,0 +1,232 @@
+//! The frames that a client sends.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{After, Channel, Cursor, Data, Error, ErrorCode, Fields, MessageId, UserId, fields::missing};
+
+/// The number that ties an answer to its request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ref(serde_json::Number);
+
+impl From<u64> for Ref {
+    fn from(number: u64) -> Self {
+        Self(number.into())
+    }
+}
+
+/// A request and its `ref`. `M` is a published message: [`Outgoing`] as written, [`Incoming`] as read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ClientFrame<M = Outgoing> {
+    /// What is asked.
+    #[serde(flatten)]
+    pub request: Request<M>,
+    /// What the answer repeats.
+    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Ref>,
+}
+
+/// What a client can ask.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[expect(missing_docs, reason = "docs/protocol.md describes each frame")]
+pub enum Request<M = Outgoing> {
+    Hello(Hello),
+    Auth { token: String },
+    Subscribe(Subscribe),
+    Unsubscribe { channel: Channel },
+    Publish { channel: Channel, messages: Vec<M> },
+    History(History),
+    Ping,
+    Pong,
+}
+
+impl<M> Request<M> {
+    /// The channel that the request is about.
+    pub fn channel(&self) -> Option<&Channel> {
+        match self {
+            Self::Subscribe(Subscribe { channel, .. })
+            | Self::History(History { channel, .. })
+            | Self::Unsubscribe { channel }
+            | Self::Publish { channel, .. } => Some(channel),
+            Self::Hello(_) | Self::Auth { .. } | Self::Ping | Self::Pong => None,
+        }
+    }
+}
+
+/// The first frame of a connection.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Hello {
+    /// A user's token or the API key. None for a guest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    /// Who the client believes it is, so that one user's outbox is never sent as another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<UserId>,
+    /// The client's random id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+}
+
+/// Starts or replaces a subscription.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Subscribe {
+    /// The channel to follow.
+    pub channel: Channel,
+    /// Where to resume. Without it, this is a first load.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<After>,
+    /// How many of the newest messages a first load begins with, also after a reset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last: Option<u64>,
+    /// The longest replay that the reader prefers to a reset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_behind: Option<u64>,
+}
+
+/// Asks for one page of history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct History {
+    /// The channel to read.
+    pub channel: Channel,
+    /// Read forward from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<After>,
+    /// Read backward from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<Cursor>,
+    /// The most messages wanted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u64>,
+}
+
+/// A message on its way to the store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Outgoing {
+    /// The sender's name for it.
+    pub id: MessageId,
+    /// What is sent.
+    pub data: Data,
+    /// On a resend, the server's time at the first attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_sent: Option<u64>,
+}
+
+/// A published message as the server reads it. A malformed one fails alone.
+pub type Incoming = Result<Outgoing, Malformed>;
+
+/// A published message that could not be read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Malformed {
+    /// Its id, if that was a string.
+    pub id: Option<String>,
+    /// What is wrong with it.
+    pub error: Error,
+}
+
+impl Malformed {
+    /// Pins an error on the message with these fields.
+    pub fn new(fields: &Fields<'_>, error: Error) -> Self {
+        Self { id: fields.text("id").ok().flatten().map(Into::into), error }
+    }
+}
+
+impl From<Error> for Malformed {
+    fn from(error: Error) -> Self {
+        Self { id: None, error }
+    }
+}
+
+impl Outgoing {
+    /// Reads the rest of a message whose id is known.
+    pub fn with_id(id: MessageId, fields: &Fields<'_>) -> Result<Self, Error> {
+        // A client that adds up times may well end with a fraction.
+        let first_sent = fields.typed::<f64>("first_sent", "a time in Unix milliseconds")?.map(|time| time as u64);
+        Ok(Self { id, data: fields.data()?, first_sent })
+    }
+
+    fn decode(json: &str) -> Incoming {
+        let fields = Fields::parse(json)?;
+        fields.required("id").and_then(|id| Self::with_id(id, &fields)).map_err(|error| Malformed::new(&fields, error))
+    }
+}
+
+/// A frame that could not be read, with as much of its address as could.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unreadable {
+    /// Its `ref`.
+    pub reference: Option<Ref>,
+    /// Its channel.
+    pub channel: Option<Channel>,
+    /// What is wrong with it.
+    pub error: Error,
+}
+
+impl From<Error> for Unreadable {
+    fn from(error: Error) -> Self {
+        Self { reference: None, channel: None, error }
+    }
+}
+
+impl ClientFrame {
+    /// The frame as JSON text.
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).expect("frames have only string keys")
+    }
+
+    /// Reads a frame of at most `max_messages` messages.
+    pub fn decode(json: &str, max_messages: usize) -> Result<ClientFrame<Incoming>, Unreadable> {
+        let fields = Fields::parse(json)?;
+        let reference = fields.typed("ref", "a number")?;
+        match decode_request(&fields, max_messages) {
+            Ok(request) => Ok(ClientFrame { request, reference }),
+            Err(error) => Err(Unreadable { reference, channel: fields.required("channel").ok(), error }),
+        }
+    }
+}
+
+impl Fields<'_> {
+    /// The items of `messages`, refusing more than `max` before any is read.
+    pub fn messages(&self, max: usize) -> Result<impl Iterator<Item = &str>, Error> {
+        let messages = self.list("messages")?;
+        if messages.len() > max {
+            let message =
+                format!("{} messages at once, and the limit is {max} (limits.batch_messages)", messages.len());
+            return Err(Error::new(ErrorCode::TooManyMessages, message));
+        }
+        Ok(messages)
+    }
+}
+
+fn decode_request(fields: &Fields<'_>, max_messages: usize) -> Result<Request<Incoming>, Error> {
+    let string = |name| fields.text(name).map(|text| text.map(String::from));
+    Ok(match &*fields.text("type")?.ok_or_else(|| missing("type"))? {
+        "hello" => {
+            let client = string("client")?;
+            if client.as_ref().is_some_and(|client| client.parse::<MessageId>().is_err()) {
+                return Err(Error::new(ErrorCode::BadRequest, "`client` must be 1-128 printable ASCII characters"));
+            }
+            Request::Hello(Hello { token: string("token")?, user: fields.optional("user")?, client })
+        }
+        "auth" => Request::Auth { token: string("token")?.ok_or_else(|| missing("token"))? },
+        "subscribe" => Request::Subscribe(Subscribe {
+            channel: fields.required("channel")?,
+            after: fields.optional("after")?,
+            last: fields.count("last")?,
+            max_behind: fields.count("max_behind")?,
+        }),
+        "unsubscribe" => Request::Unsubscribe { channel: fields.required("channel")? },
+        "publish" => Request::Publish {
+            channel: fields.required("channel")?,
+            messages: fields.messages(max_messages)?.map(Outgoing::decode).collect(),
+        },
+        "history" => Request::History(History {
+            channel: fields.required("channel")?,
+            after: fields.optional("after")?,
+            before: fields.optional("before")?,
+            limit: fields.count("limit")?,
+        }),
+        "ping" => Request::Ping,
+        "pong" => Request::Pong,
+        other => return Err(Error::new(ErrorCode::UnknownType, format!("no frame has the type `{other:.40}`"))),
+    })
+}

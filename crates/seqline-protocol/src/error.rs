@@ -1,0 +1,107 @@
+//! The one shape that errors have on every transport.
+
+use std::{fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+/// A refusal or a fault, with a stable code and a message that says what to do next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Error {
+    /// What went wrong, for programs.
+    pub code: ErrorCode,
+    /// What went wrong, for people.
+    pub message: String,
+    /// Whether the same request may succeed later.
+    pub retry: bool,
+    /// The least time to wait before that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after_ms: Option<u64>,
+}
+
+impl Error {
+    /// An error whose `retry` follows from its code.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        use ErrorCode::*;
+        let retry = matches!(code, RateLimited | TooManyConnections | Timeout | StoreUnavailable | ShuttingDown);
+        Self { code, message: message.into(), retry, retry_after_ms: None }
+    }
+
+    /// Adds the time to wait, rounded up.
+    #[must_use]
+    pub fn retry_after(self, wait: Duration) -> Self {
+        Self { retry_after_ms: Some(wait.as_micros().div_ceil(1000) as u64), ..self }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// The causes of errors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// Not JSON, or a field is missing or of the wrong type.
+    BadRequest,
+    /// No such frame type.
+    UnknownType,
+    /// Not a channel's name.
+    BadChannel,
+    /// Not a cursor.
+    BadCursor,
+    /// Not a message id.
+    BadId,
+    /// A message, frame or request has too many bytes.
+    TooLarge,
+    /// A message's data is nested too deeply.
+    TooDeep,
+    /// A batch holds too many messages.
+    TooManyMessages,
+    /// A connection holds too many subscriptions.
+    TooManySubscriptions,
+    /// The id is stored with other data.
+    IdReused,
+    /// A resend from before the dedupe window: whether it was stored is unknown.
+    TooOld,
+    /// A history cursor is past retention.
+    Expired,
+    /// A history cursor names a message that the channel doesn't have.
+    Rewound,
+    /// The credential is missing or bad.
+    Unauthorized,
+    /// The token's time is up.
+    TokenExpired,
+    /// The token is another user's.
+    UserMismatch,
+    /// A grant is missing, or the origin isn't allowed.
+    Forbidden,
+    /// No such route.
+    NotFound,
+    /// The route doesn't take that method.
+    MethodNotAllowed,
+    /// Too many sends or frames in too short a time.
+    RateLimited,
+    /// The user holds too many connections.
+    TooManyConnections,
+    /// No `hello`, request body or heartbeat came in time.
+    Timeout,
+    /// The store is full, failing or overloaded. A write may have landed all the same.
+    StoreUnavailable,
+    /// The server is stopping.
+    ShuttingDown,
+    /// A code from a later version: decide by `retry`.
+    #[serde(other)]
+    Other,
+}
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,41 @@
+//! Seqline's vocabulary: names, cursors, messages, errors and the frames that carry them. No I/O.
+
+mod client_frame;
+mod cursor;
+mod data;
+mod error;
+mod fields;
+mod grants;
+mod message;
+mod names;
+mod server_frame;
+
+pub use client_frame::{
+    ClientFrame, Hello, History, Incoming, Malformed, Outgoing, Ref, Request, Subscribe, Unreadable,
+};
+pub use cursor::{After, Bounds, Cursor, ResetReason};
+pub use data::Data;
+pub use error::{Error, ErrorCode};
+pub use fields::Fields;
+pub use grants::{Grants, Pattern};
+pub use message::{Message, Page, PublishResult, Receipt};
+pub use names::{Channel, MessageId, UserId};
+pub use server_frame::{Ack, Limits, Refusal, Reply, Reset, ServerFrame, Subscribed, Unsubscribed, Welcome};
+
+/// Writes and reads a type as the JSON string that its `Display` and `FromStr` define.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+use serde_as_text;

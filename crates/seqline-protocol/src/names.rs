@@ -1,0 +1,116 @@
+//! The names of channels, messages and users, checked once where they come in.
+
+use std::{
+    fmt::{self, Write},
+    str::FromStr,
+    sync::Arc,
+};
+
+use crate::{Error, ErrorCode, serde_as_text};
+
+pub(crate) const USER_PREFIX: &str = "user:";
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident, $check:ident, $code:ident, $noun:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            /// The name as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self, Error> {
+                match $check(text) {
+                    Ok(()) => Ok(Self(text.into())),
+                    Err(rule) => Err(Error::new(ErrorCode::$code, format!("{} {rule}", $noun))),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+
+        serde_as_text!($name);
+    };
+}
+
+name!(
+    /// A named log: 1-255 bytes of UTF-8, compared exactly.
+    Channel, check_channel, BadChannel, "a channel name"
+);
+name!(
+    /// The sender's name for a message: 1-128 printable ASCII characters.
+    MessageId, check_id, BadId, "a message id"
+);
+name!(
+    /// The application's name for a user: 1-250 bytes of UTF-8.
+    UserId, check_user, BadRequest, "a user id"
+);
+
+fn forbidden_in_channel(character: char) -> bool {
+    character.is_control() || matches!(character, '*' | '/' | '\\')
+}
+
+fn check_channel(text: &str) -> Result<(), &'static str> {
+    match text {
+        "" => Err("must not be empty"),
+        "." | ".." => Err("must not be `.` or `..`"),
+        _ if text.len() > 255 => Err("must be at most 255 bytes long"),
+        _ if text.starts_with('$') => Err("must not start with `$`, which is reserved"),
+        _ if text.contains(forbidden_in_channel) => Err("must not contain control characters, `*`, `/` or `\\`"),
+        _ => Ok(()),
+    }
+}
+
+fn check_id(text: &str) -> Result<(), &'static str> {
+    let printable = text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    if printable && (1..=128).contains(&text.len()) { Ok(()) } else { Err("must be 1-128 printable ASCII characters") }
+}
+
+fn check_user(text: &str) -> Result<(), &'static str> {
+    if (1..=250).contains(&text.len()) { Ok(()) } else { Err("must be 1-250 bytes long") }
+}
+
+impl MessageId {
+    /// Makes up an id. It begins with the time, so that the store's newest dedupe records share a few pages.
+    pub fn generate(now_ms: u64, rng: &mut fastrand::Rng) -> Self {
+        let digit = |value: u64| char::from_digit((value % 36) as u32, 36).expect("a remainder of 36 is a digit");
+        let time = (0..9).rev().map(|place| digit(now_ms / 36_u64.pow(place)));
+        let chance = std::iter::repeat_with(|| digit(rng.u64(..36))).take(12);
+        Self(time.chain(chance).collect::<String>().into())
+    }
+}
+
+impl UserId {
+    /// The user's own channel. Fails only when encoding makes the id too long for a channel name.
+    pub fn channel(&self) -> Result<Channel, Error> {
+        let mut name = String::from(USER_PREFIX);
+        for character in self.0.chars() {
+            if character == '%' || forbidden_in_channel(character) {
+                for byte in character.encode_utf8(&mut [0; 4]).bytes() {
+                    write!(name, "%{byte:02X}").expect("writing to a string cannot fail");
+                }
+            } else {
+                name.push(character);
+            }
+        }
+        name.parse()
+    }
+}
+
+impl Channel {
+    /// Whether this is some user's own channel.
+    pub fn is_personal(&self) -> bool {
+        self.0.starts_with(USER_PREFIX)
+    }
+}

@@ -1,0 +1,163 @@
+//! The frames that the server sends.
+
+use serde::{Deserialize, Serialize};
+use serde_json::from_str;
+
+use crate::{Channel, Cursor, Error, Message, Page, PublishResult, Ref, ResetReason, UserId};
+
+/// What the server says, and the `ref` of the request that it answers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ServerFrame {
+    /// What is said.
+    #[serde(flatten)]
+    pub reply: Reply,
+    /// The request's `ref`, if it had one.
+    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Ref>,
+}
+
+/// What the server can say.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[expect(missing_docs, reason = "docs/protocol.md describes each frame")]
+pub enum Reply {
+    Welcome(Welcome),
+    Subscribed(Subscribed),
+    Unsubscribed(Unsubscribed),
+    Message(Message),
+    Reset(Reset),
+    Ack(Ack),
+    Page(Page),
+    Error(Refusal),
+    Ping,
+    Pong,
+}
+
+/// The answer to `hello` and `auth`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Welcome {
+    /// Who signed in. None for a guest and for the backend.
+    pub user: Option<UserId>,
+    /// The server's time, in Unix milliseconds.
+    pub time: u64,
+    /// How long a direction may be idle before the server pings.
+    pub heartbeat_ms: u64,
+    /// How long the server remembers a message's id.
+    pub dedupe_ms: u64,
+    /// How long the credential lasts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_in_ms: Option<u64>,
+    /// What the server takes.
+    pub limits: Limits,
+}
+
+/// The limits that a client needs in order to shape its frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    /// The most bytes in a message's data.
+    pub message_bytes: usize,
+    /// The deepest nesting of a message's data.
+    pub message_depth: usize,
+    /// The most bytes in a frame.
+    pub frame_bytes: usize,
+    /// The most messages in a `publish`.
+    pub batch_messages: usize,
+    /// The most subscriptions on a connection.
+    pub subscriptions: usize,
+}
+
+/// The answer to `subscribe`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subscribed {
+    /// The channel.
+    pub channel: Channel,
+    /// Delivery starts after this.
+    pub cursor: Cursor,
+    /// The subscriber is live once it has this.
+    pub head: Cursor,
+    /// Why delivery doesn't start where it was asked to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reset: Option<ResetReason>,
+}
+
+/// The end of a subscription.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unsubscribed {
+    /// The channel.
+    pub channel: Channel,
+    /// Why, when the client didn't ask.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// A subscription has lost continuity.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reset {
+    /// The channel.
+    pub channel: Channel,
+    /// Why.
+    pub reason: ResetReason,
+    /// Delivery goes on after this.
+    pub cursor: Cursor,
+}
+
+/// The answer to `publish`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ack {
+    /// The channel.
+    pub channel: Channel,
+    /// One for each message, by position.
+    pub results: Vec<PublishResult>,
+}
+
+/// An error, and the channel it is about.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    /// The request's channel, if it had a readable one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub channel: Option<Channel>,
+    /// What went wrong.
+    #[serde(flatten)]
+    pub error: Error,
+}
+
+impl From<Reply> for ServerFrame {
+    fn from(reply: Reply) -> Self {
+        Self { reply, reference: None }
+    }
+}
+
+impl ServerFrame {
+    /// The frame as JSON text on one line.
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).expect("frames have only string keys")
+    }
+
+    /// Reads a frame. One of a type from a later version is `None`.
+    pub fn decode(json: &str) -> Result<Option<Self>, serde_json::Error> {
+        // Serde's tagged enums buffer their content, which would re-encode the data. So the tag is read by itself.
+        #[derive(Deserialize)]
+        struct Tag<'a> {
+            #[serde(rename = "type", borrow)]
+            name: std::borrow::Cow<'a, str>,
+            #[serde(rename = "ref")]
+            reference: Option<Ref>,
+        }
+
+        let Tag { name, reference } = from_str(json)?;
+        let reply = match &*name {
+            "welcome" => Reply::Welcome(from_str(json)?),
+            "subscribed" => Reply::Subscribed(from_str(json)?),
+            "unsubscribed" => Reply::Unsubscribed(from_str(json)?),
+            "message" => Reply::Message(from_str(json)?),
+            "reset" => Reply::Reset(from_str(json)?),
+            "ack" => Reply::Ack(from_str(json)?),
+            "page" => Reply::Page(from_str(json)?),
+            "error" => Reply::Error(from_str(json)?),
+            "ping" => Reply::Ping,
+            "pong" => Reply::Pong,
+            _ => return Ok(None),
+        };
+        Ok(Some(Self { reply, reference }))
+    }
+}

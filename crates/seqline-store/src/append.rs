@@ -1,0 +1,89 @@
+//! What goes into a store, and the rules for it that all stores share.
+
+use seqline_protocol::{Channel, Cursor, Message, Outgoing, UserId};
+use sha2::{Digest, Sha256};
+
+/// One sender's messages for one channel, in the order they are to be stored.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// Where they go.
+    pub channel: Channel,
+    /// Whose ids these are. `None` is the backend, whoever it speaks for.
+    pub sender: Option<UserId>,
+    /// The messages.
+    pub drafts: Vec<Draft>,
+}
+
+/// A message that has no number yet.
+#[derive(Clone, Debug)]
+pub struct Draft {
+    /// What the sender gave.
+    pub message: Outgoing,
+    /// Whom readers see as its author.
+    pub from: Option<UserId>,
+    /// The server won't have it stored, and only asks whether an earlier attempt was.
+    pub lookup_only: bool,
+}
+
+/// What became of a draft.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It was stored now.
+    Stored(Record),
+    /// It had been stored before.
+    Duplicate(Record),
+    /// Its id is stored with other data.
+    IdReused,
+    /// It was first sent before the dedupe window and has no record, so nobody can tell whether it was stored.
+    TooOld,
+    /// It was only to be looked up, and has no record.
+    Absent,
+}
+
+/// What is remembered of a message for the dedupe window, even once the message itself is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// Where it was stored.
+    pub cursor: Cursor,
+    /// When.
+    pub time: u64,
+    /// A hash of its data.
+    pub digest: i64,
+}
+
+impl Draft {
+    /// A hash of the data. It is stored, so it can never change.
+    pub fn digest(&self) -> i64 {
+        i64::from_be_bytes(hash(&[self.message.data.as_str().as_bytes()]))
+    }
+
+    /// Why the draft is not to be stored even if it has no record.
+    pub fn obstacle(&self, dedupe_cutoff: u64) -> Option<Outcome> {
+        // `TooOld` comes first: a refusal would claim that the message was never stored.
+        let too_old = self.message.first_sent.is_some_and(|time| time < dedupe_cutoff);
+        too_old.then_some(Outcome::TooOld).or(self.lookup_only.then_some(Outcome::Absent))
+    }
+
+    /// The message that readers get.
+    pub fn into_message(self, channel: Channel, Record { cursor, time, .. }: Record) -> Message {
+        let Outgoing { id, data, .. } = self.message;
+        Message { channel, seq: cursor.seq(), cursor, id, from: self.from, time, kind: None, data }
+    }
+}
+
+impl Record {
+    /// The answer to a draft that has this record's id and the given digest.
+    pub fn answer(self, digest: i64) -> Outcome {
+        if self.digest == digest { Outcome::Duplicate(self) } else { Outcome::IdReused }
+    }
+}
+
+/// The cursor after `previous`. The nonce makes it differ from any that a lost history gave the same `seq`.
+pub fn next_cursor(previous: Cursor, nonce: u64) -> Cursor {
+    Cursor::new(previous.seq() + 1, u64::from_be_bytes(hash(&[&previous.mark().to_be_bytes(), &nonce.to_be_bytes()])))
+}
+
+fn hash(parts: &[&[u8]]) -> [u8; 8] {
+    let digest = parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+    *digest.first_chunk().expect("SHA-256 gives 32 bytes")
+}

@@ -1,0 +1,72 @@
+//! Where messages are kept. A store numbers, marks and dedupes them, and knows nothing of connections.
+
+mod append;
+mod clock;
+mod policy;
+mod read;
+mod sqlite;
+
+use std::{sync::Weak, time::Duration};
+
+use futures_util::future::BoxFuture;
+use seqline_protocol::{Bounds, Channel, Cursor, Message};
+
+pub use append::{Batch, Draft, Outcome, Record, next_cursor};
+pub use clock::Clock;
+pub use policy::{Policy, Retention};
+pub use read::{Lost, Query, Read, Slice, Span, Start, weight};
+pub use sqlite::{OpenError, SqliteStore};
+
+/// The answer to a call. It borrows nothing, so that a caller can keep many at once.
+pub type Pending<T> = BoxFuture<'static, Result<T, StoreError>>;
+
+/// A passing fault. A write that fails with one may have landed all the same.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct StoreError(pub String);
+
+/// The logs of all channels.
+pub trait Store: Send + Sync + 'static {
+    /// Stores a batch in order, in one transaction with its dedupe records, and answers once that is durable.
+    ///
+    /// Batches take effect in the order of the calls, whether or not their answers are awaited.
+    fn append(&self, batch: Batch) -> Pending<Vec<Outcome>>;
+
+    /// Checks the query's cursor and reads its messages, from one snapshot that holds all that was acknowledged.
+    fn read(&self, channel: Channel, query: Query) -> Pending<Read>;
+
+    /// The bounds of each channel, by position.
+    fn bounds(&self, channels: Vec<Channel>) -> Pending<Vec<Bounds>>;
+
+    /// Sets the channel's floor to its head. Its dedupe records stay.
+    fn delete(&self, channel: Channel) -> Pending<Bounds>;
+
+    /// Applies retention once, in steps small enough not to hold up appends.
+    ///
+    /// Answers with the time to rest before the next sweep, which keeps looking for work cheap with many channels.
+    fn sweep(&self) -> Pending<Duration>;
+
+    /// Fails while the store cannot take writes.
+    fn check(&self) -> Pending<()>;
+
+    /// Sets who is told of new messages, in place of whoever was.
+    fn listen(&self, listener: Weak<dyn Listener>);
+
+    /// How often a listener should poll heads to make up for lost notifications.
+    fn poll_interval(&self) -> Duration;
+
+    /// What the store keeps, and for how long.
+    fn policy(&self) -> &Policy;
+
+    /// The clock that dates its messages.
+    fn clock(&self) -> &Clock;
+
+    /// Finishes the writes already accepted, and refuses later ones.
+    fn close(&self) -> Pending<()>;
+}
+
+/// Hears of messages once they are durable. A notification is a hint: it may be late, repeated or lost.
+pub trait Listener: Send + Sync {
+    /// `messages` are consecutive in one channel, and follow `previous`. Must not block.
+    fn appended(&self, previous: Cursor, messages: Vec<Message>);
+}

@@ -1,0 +1,73 @@
+//! How long things are kept.
+
+use std::time::Duration;
+
+use seqline_protocol::{Channel, Pattern};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// What a store keeps, and for how long.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    /// How long a message's id is remembered.
+    pub dedupe_window: Duration,
+    /// How long an empty channel's head outlives its last message. `None` is forever.
+    pub forget_after: Option<Duration>,
+    /// Retention by channel. The first match applies.
+    pub rules: Vec<(Pattern, Retention)>,
+    /// Retention where no rule matches.
+    pub retention: Retention,
+}
+
+/// How much of a channel's history is kept. A message goes when either bound says so.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Retention {
+    /// The age at which a message goes. `None` is forever.
+    pub keep: Option<Duration>,
+    /// How many of the newest messages stay. `None` is all.
+    pub keep_last: Option<u64>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            dedupe_window: 2 * DAY,
+            forget_after: Some(365 * DAY),
+            rules: Vec::new(),
+            retention: Retention { keep: Some(30 * DAY), keep_last: None },
+        }
+    }
+}
+
+impl Policy {
+    /// The retention that applies to a channel.
+    pub fn retention(&self, channel: &Channel) -> Retention {
+        self.rules.iter().find(|(pattern, _)| pattern.matches(channel)).map_or(self.retention, |(_, rule)| *rule)
+    }
+
+    /// Ids stored before this time are forgotten.
+    pub fn dedupe_cutoff(&self, now_ms: u64) -> u64 {
+        cutoff(now_ms, Some(self.dedupe_window))
+    }
+
+    /// Empty channels last written before this time are forgotten.
+    pub fn forget_cutoff(&self, now_ms: u64) -> u64 {
+        cutoff(now_ms, self.forget_after)
+    }
+}
+
+impl Retention {
+    /// Messages stored before this time go.
+    pub fn time_cutoff(&self, now_ms: u64) -> u64 {
+        cutoff(now_ms, self.keep)
+    }
+
+    /// Messages up to this `seq` go.
+    pub fn seq_cutoff(&self, head_seq: u64) -> u64 {
+        self.keep_last.map_or(0, |count| head_seq.saturating_sub(count))
+    }
+}
+
+fn cutoff(now_ms: u64, age: Option<Duration>) -> u64 {
+    age.map_or(0, |age| now_ms.saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX)))
+}

@@ -1,0 +1,136 @@
+//! What comes out of a store, and the rules for it that all stores share.
+
+use std::ops::RangeInclusive;
+
+use seqline_protocol::{After, Bounds, Cursor, Message, ResetReason};
+
+/// The most that a message's frame adds to its names and data, escapes aside.
+pub(crate) const ENVELOPE_BYTES: usize = 160;
+
+/// Which messages to read.
+#[derive(Clone, Copy, Debug)]
+pub struct Query {
+    /// Where, and in which direction.
+    pub start: Start,
+    /// The most messages. With 0 a read only checks and locates its start.
+    pub max_messages: usize,
+    /// The most bytes, by [`weight`]. One message is read even if it is larger.
+    pub max_bytes: usize,
+}
+
+/// Where a read starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// Forward from a cursor or the floor.
+    After(After),
+    /// Forward from this many messages before the head, or from the floor if there are fewer.
+    Last(u64),
+    /// Backward from the message before a cursor.
+    Before(Cursor),
+    /// Backward from the head.
+    Newest,
+}
+
+/// The messages, or why the query's cursor doesn't hold.
+pub type Read = Result<Slice, Lost>;
+
+/// Consecutive messages, oldest first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Slice {
+    /// The channel's bounds in the same snapshot.
+    pub bounds: Bounds,
+    /// The position just before the first message.
+    pub previous: Cursor,
+    /// The messages.
+    pub messages: Vec<Message>,
+}
+
+/// A cursor that doesn't hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lost {
+    /// Why.
+    pub reason: ResetReason,
+    /// The channel's bounds in the same snapshot.
+    pub bounds: Bounds,
+}
+
+impl Slice {
+    /// The position after reading this slice forward.
+    pub fn end(&self) -> Cursor {
+        self.messages.last().map_or(self.previous, |message| message.cursor)
+    }
+}
+
+/// What a message counts toward a page's bytes.
+pub fn weight(message: &Message) -> usize {
+    let from = message.from.as_ref().map_or(0, |from| from.as_str().len());
+    ENVELOPE_BYTES + message.channel.as_str().len() + message.id.as_str().len() + from + message.data.as_str().len()
+}
+
+/// The numbers that a query covers: those after `previous`, up to `last`.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    /// The `seq` before the first message. At least the floor's.
+    pub previous: u64,
+    /// The `seq` of the last message.
+    pub last: u64,
+    /// The cursor whose mark the store must find at its `seq`. That is `previous`, or at most one past `last`.
+    pub claim: Option<Cursor>,
+    backward: bool,
+    max_bytes: usize,
+}
+
+impl Query {
+    /// A query that reads nothing: it checks its start and finds the cursor there.
+    pub fn locate(start: Start) -> Self {
+        Self { start, max_messages: 0, max_bytes: 0 }
+    }
+
+    /// Lays the query over a channel's bounds.
+    pub fn span(&self, bounds: Bounds) -> Result<Span, Lost> {
+        let (floor, head, count) = (bounds.floor.seq(), bounds.head.seq(), self.max_messages as u64);
+        let (from, backward, claim) = match self.start {
+            Start::After(After::Cursor(cursor)) => (cursor.seq(), false, Some(cursor)),
+            Start::After(After::Oldest) => (floor, false, None),
+            Start::Last(count) => (head.saturating_sub(count).max(floor), false, None),
+            Start::Before(cursor) => (cursor.seq().saturating_sub(1).max(floor), true, Some(cursor)),
+            Start::Newest => (head, true, None),
+        };
+        match claim.map(Cursor::seq) {
+            Some(seq) if seq < floor => return Err(Lost { reason: ResetReason::Expired, bounds }),
+            Some(seq) if seq > head => return Err(Lost { reason: ResetReason::Rewound, bounds }),
+            _ => {}
+        }
+        let (previous, last) = if backward {
+            (from.saturating_sub(count).max(floor), from)
+        } else {
+            (from, from.saturating_add(count).min(head))
+        };
+        Ok(Span { previous, last, claim, backward, max_bytes: self.max_bytes })
+    }
+}
+
+impl Span {
+    /// Narrows the span to its byte limit, keeping the end at which the read starts.
+    #[must_use]
+    pub fn fit(self, weight_of: impl Fn(u64) -> usize) -> Self {
+        let (mut bytes, mut count) = (0, 0);
+        while count < self.last - self.previous {
+            bytes += weight_of(if self.backward { self.last - count } else { self.previous + 1 + count });
+            if bytes > self.max_bytes && count > 0 {
+                break;
+            }
+            count += 1;
+        }
+        if self.backward {
+            Self { previous: self.last - count, ..self }
+        } else {
+            Self { last: self.previous + count, ..self }
+        }
+    }
+
+    /// The `seq` of each message.
+    pub fn seqs(&self) -> RangeInclusive<u64> {
+        self.previous + 1..=self.last
+    }
+}

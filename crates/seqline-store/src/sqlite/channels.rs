@@ -1,0 +1,99 @@
+//! The `channels` table, and the newer heads that wait in memory to be saved to it.
+
+use std::{collections::HashMap, str::FromStr};
+
+use rusqlite::{Connection, OptionalExtension, Result, Row, params, types::Type};
+use seqline_protocol::{Bounds, Channel, Cursor, Error};
+
+/// A channel's newest message.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Head {
+    pub(super) cursor: Cursor,
+    pub(super) position: u64,
+    pub(super) time: u64,
+}
+
+/// A head that is newer than its channel's row.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Unsaved {
+    pub(super) head: Head,
+    /// The time of the first message since the last save.
+    pub(super) since: u64,
+}
+
+pub(super) type UnsavedHeads = HashMap<Channel, Unsaved>;
+
+/// A row of `channels`. The default stands for an unused channel.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct State {
+    pub(super) head: Head,
+    pub(super) floor: Cursor,
+    pub(super) cleared_seq: u64,
+    pub(super) oldest_time: u64,
+}
+
+impl State {
+    pub(super) fn bounds(&self) -> Bounds {
+        Bounds { head: self.head.cursor, floor: self.floor }
+    }
+
+    /// Reads the columns of `SELECT * FROM channels`.
+    pub(super) fn from_row(row: &Row<'_>) -> Result<Self> {
+        let head = Head { cursor: cursor_at(row, 1)?, position: row.get(3)?, time: row.get(4)? };
+        Ok(Self { head, floor: cursor_at(row, 5)?, cleared_seq: row.get(7)?, oldest_time: row.get(8)? })
+    }
+}
+
+/// The cursor whose `seq` is in this column, and whose mark is in the next.
+pub(super) fn cursor_at(row: &Row<'_>, column: usize) -> Result<Cursor> {
+    Ok(Cursor::new(row.get(column)?, row.get(column + 1)?))
+}
+
+/// The name or data in this column.
+pub(super) fn parsed_at<T: FromStr<Err = Error>>(row: &Row<'_>, column: usize) -> Result<T> {
+    let damaged = |error: Error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into());
+    row.get_ref(column)?.as_str()?.parse().map_err(damaged)
+}
+
+pub(super) fn load(db: &Connection, channel: &Channel) -> Result<State> {
+    let mut select = db.prepare_cached("SELECT * FROM channels WHERE name = ?")?;
+    Ok(select.query_row([channel.as_str()], State::from_row).optional()?.unwrap_or_default())
+}
+
+pub(super) fn heads_through(db: &Connection) -> Result<u64> {
+    db.prepare_cached("SELECT heads_through FROM progress")?.query_row([], |row| row.get(0))
+}
+
+/// Writes heads to their rows. They must be all the heads of the log up to the position `through`.
+pub(super) fn save(db: &Connection, heads: &UnsavedHeads, through: u64) -> Result<()> {
+    let mut upsert = db.prepare_cached(
+        "INSERT INTO channels (name, head_seq, head_mark, head_position, head_time, oldest_time)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+         ON CONFLICT DO UPDATE SET head_seq = ?2, head_mark = ?3, head_position = ?4, head_time = ?5",
+    )?;
+    let mut sorted: Vec<_> = heads.iter().collect();
+    sorted.sort_unstable_by_key(|(channel, _)| *channel);
+    for (channel, Unsaved { head, since }) in sorted {
+        let Head { cursor, position, time } = head;
+        upsert.execute(params![channel.as_str(), cursor.seq(), cursor.mark(), position, time, since])?;
+    }
+    db.prepare_cached("UPDATE progress SET heads_through = ?")?.execute([through]).map(drop)
+}
+
+/// Finds the heads that were never saved, in the end of the log.
+pub(super) fn recover(db: &Connection, through: u64) -> Result<UnsavedHeads> {
+    let mut heads = UnsavedHeads::new();
+    let mut select =
+        db.prepare("SELECT channel, seq, mark, position, time FROM log WHERE position > ? ORDER BY position")?;
+    let mut rows = select.query([through])?;
+    while let Some(row) = rows.next()? {
+        let head = Head { cursor: cursor_at(row, 1)?, position: row.get(3)?, time: row.get(4)? };
+        advance(&mut heads, parsed_at(row, 0)?, Unsaved { head, since: head.time });
+    }
+    Ok(heads)
+}
+
+/// Moves a channel's unsaved head on.
+pub(super) fn advance(heads: &mut UnsavedHeads, channel: Channel, newer: Unsaved) {
+    heads.entry(channel).or_insert(newer).head = newer.head;
+}

@@ -1,0 +1,92 @@
+//! Removes dedupe records that are past the window.
+//!
+//! An index by time would cost every publish a write. So the table is scanned, a few times in a record's life.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, Result, params};
+
+use super::{queue::Queue, reader::Readers};
+use crate::{Policy, StoreError};
+
+/// A pass is due when the oldest record may be this share of the window past it.
+const PASSES_PER_WINDOW: u32 = 8;
+/// Records looked at in one snapshot, and so the most that one transaction removes.
+const SCAN_ROWS: usize = 512;
+/// A long pass is spread over many sweeps, so that channels are trimmed in between.
+const SCANS_PER_SWEEP: usize = 1024;
+
+/// A record's id, channel and sender.
+type Key = (String, String, String);
+
+/// How far a pass over the table has come.
+pub(super) struct Pass {
+    after: Key,
+    cutoff: u64,
+}
+
+pub(super) async fn sweep(
+    readers: &Arc<Readers>,
+    queue: &Queue,
+    policy: &Policy,
+    unfinished: &Mutex<Option<Pass>>,
+    now_ms: u64,
+) -> Result<(), StoreError> {
+    let cutoff = policy.dedupe_cutoff(now_ms);
+    let resumed = unfinished.lock().take();
+    let mut pass = match resumed {
+        Some(pass) => pass,
+        None => {
+            let oldest = |_: &Readers, db: &mut Connection| {
+                db.query_row("SELECT dedupe_cutoff FROM progress", [], |row| row.get(0))
+            };
+            let slack = (policy.dedupe_window / PASSES_PER_WINDOW).as_millis() as u64;
+            if cutoff.saturating_sub(readers.run(oldest).await?) <= slack {
+                return Ok(());
+            }
+            Pass { after: Key::default(), cutoff }
+        }
+    };
+    for _ in 0..SCANS_PER_SWEEP {
+        let (expired, last) = readers.run(move |_, db| scan(db, &pass.after, cutoff)).await?;
+        if !expired.is_empty() {
+            queue.run(move |writer| writer.transact(|db| remove(db, &expired, cutoff))).await?;
+        }
+        let Some(last) = last else {
+            let done =
+                move |db: &Connection| db.execute("UPDATE progress SET dedupe_cutoff = ?", [pass.cutoff]).map(drop);
+            return queue.run(move |writer| writer.transact(done)).await;
+        };
+        pass.after = last;
+    }
+    *unfinished.lock() = Some(pass);
+    Ok(())
+}
+
+/// The expired among the next records, and where to go on unless that was all.
+fn scan(db: &Connection, (id, channel, sender): &Key, cutoff: u64) -> Result<(Vec<Key>, Option<Key>)> {
+    let mut select = db.prepare_cached(
+        "SELECT id, channel, sender, time FROM dedupe WHERE (id, channel, sender) > (?, ?, ?)
+         ORDER BY id, channel, sender LIMIT ?",
+    )?;
+    let mut rows = select.query(params![id, channel, sender, SCAN_ROWS])?;
+    let (mut expired, mut last, mut count) = (Vec::new(), None, 0);
+    while let Some(row) = rows.next()? {
+        if row.get::<_, u64>(3)? < cutoff {
+            expired.push(row.try_into()?);
+        }
+        count += 1;
+        if count == SCAN_ROWS {
+            last = Some(row.try_into()?);
+        }
+    }
+    Ok((expired, last))
+}
+
+fn remove(db: &Connection, keys: &[Key], cutoff: u64) -> Result<()> {
+    // The time is checked again, because the id may have been used anew since the scan.
+    let mut delete =
+        db.prepare_cached("DELETE FROM dedupe WHERE id = ? AND channel = ? AND sender = ? AND time < ?")?;
+    keys.iter().try_for_each(|(id, channel, sender)| delete.execute(params![id, channel, sender, cutoff]).map(drop))
+}

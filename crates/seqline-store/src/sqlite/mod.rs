@@ -1,0 +1,127 @@
+//! The embedded store: one SQLite file, one writer with group commit, and a few readers.
+//!
+//! `migrations/1.sql` explains the tables.
+
+mod appender;
+mod chain;
+mod channels;
+mod checkpoint;
+mod expire;
+mod open;
+mod queue;
+mod reader;
+mod trim;
+mod writer;
+
+use std::{
+    path::Path,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use seqline_protocol::{Bounds, Channel};
+
+pub use open::OpenError;
+
+use self::{checkpoint::Checkpointer, queue::Queue, reader::Readers, writer::Writer};
+use crate::{Batch, Clock, Listener, Outcome, Pending, Policy, Query, Read, Store, StoreError};
+
+/// Looking for channels to trim may take one part in this many of the time.
+const REST_FACTOR: u32 = 100;
+
+/// A store in a data folder, which it keeps locked against other processes.
+#[derive(Clone)]
+pub struct SqliteStore {
+    queue: Queue,
+    readers: Arc<Readers>,
+    policy: Arc<Policy>,
+    clock: Clock,
+    dedupe_pass: Arc<Mutex<Option<expire::Pass>>>,
+}
+
+impl SqliteStore {
+    /// Opens the folder's database, creating or migrating it as needed. Call it inside a Tokio runtime.
+    pub fn open(folder: &Path, policy: Policy, clock: Clock) -> Result<Self, OpenError> {
+        let lock = open::lock(folder)?;
+        let path = folder.join("seqline.db");
+        let db = open::connect_writer(&path, clock.now_ms())?;
+        let start = || -> Result<Self, Box<dyn std::error::Error>> {
+            let policy = Arc::new(policy);
+            let checkpointer = Checkpointer::spawn(open::connect(&path)?)?;
+            let writer = Writer::new(db, checkpointer, policy.clone(), clock.clone())?;
+            let readers = Arc::new(Readers::open(&path, writer.unsaved.clone())?);
+            Ok(Self { queue: Queue::spawn(writer, lock)?, readers, policy, clock, dedupe_pass: Arc::default() })
+        };
+        start().map_err(|cause| OpenError::Database(path.clone(), cause.to_string()))
+    }
+}
+
+impl Store for SqliteStore {
+    fn append(&self, batch: Batch) -> Pending<Vec<Outcome>> {
+        self.queue.append(batch)
+    }
+
+    fn read(&self, channel: Channel, query: Query) -> Pending<Read> {
+        self.readers.read(channel, query)
+    }
+
+    fn bounds(&self, channels: Vec<Channel>) -> Pending<Vec<Bounds>> {
+        self.readers.bounds(channels)
+    }
+
+    fn delete(&self, channel: Channel) -> Pending<Bounds> {
+        self.queue.run(move |writer| writer.delete(&channel))
+    }
+
+    fn sweep(&self) -> Pending<Duration> {
+        let Self { queue, readers, policy, clock, dedupe_pass } = self.clone();
+        Box::pin(async move {
+            let scanning = trim::sweep(&readers, &queue, &policy, &clock).await?;
+            expire::sweep(&readers, &queue, &policy, &dedupe_pass, clock.now_ms()).await?;
+            Ok(scanning * REST_FACTOR)
+        })
+    }
+
+    fn check(&self) -> Pending<()> {
+        self.queue.run(Writer::probe)
+    }
+
+    fn listen(&self, listener: Weak<dyn Listener>) {
+        self.queue.listen(listener);
+    }
+
+    /// No other process writes here and notifications never leave this one, so polls only back them up.
+    fn poll_interval(&self) -> Duration {
+        Duration::from_secs(30)
+    }
+
+    fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    fn close(&self) -> Pending<()> {
+        let Self { queue, readers, .. } = self.clone();
+        Box::pin(async move {
+            readers.close().await;
+            queue.close().await;
+            Ok(())
+        })
+    }
+}
+
+impl StoreError {
+    fn closed() -> Self {
+        Self("the store is closed".into())
+    }
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self(error.to_string())
+    }
+}

@@ -1,0 +1,99 @@
+//! Opens the data folder: takes its lock, sets connections up and migrates the database.
+
+use std::{
+    fs::{DirBuilder, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rusqlite::{Connection, TransactionBehavior};
+
+/// Entry `n` takes a database from format `n` to `n + 1`. A released entry never changes.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+/// "Seql", in the file's header.
+const APPLICATION_ID: i32 = 0x5365_716c;
+
+/// Why a data folder cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OpenError {
+    /// The folder cannot be created or written.
+    #[error("cannot write to the data folder {0}: {1}")]
+    Folder(PathBuf, io::Error),
+    /// Another process has the folder.
+    #[error("the data folder {0} is in use by another Seqline process: stop that one, or choose another folder")]
+    InUse(PathBuf),
+    /// A later version wrote the database.
+    #[error("{0} is from a newer Seqline (format {1}, and this one reads up to {max}): upgrade Seqline", max = MIGRATIONS.len())]
+    Newer(PathBuf, usize),
+    /// Some other program wrote the database.
+    #[error("{0} is not a Seqline database: move it away, or choose another folder")]
+    Foreign(PathBuf),
+    /// SQLite cannot open it.
+    #[error("cannot open the database {0}: {1}")]
+    Database(PathBuf, String),
+}
+
+/// Creates the folder and locks it. The system lets go of the lock when the file closes, also after `kill -9`.
+pub(super) fn lock(folder: &Path) -> Result<File, OpenError> {
+    let failed = |cause| OpenError::Folder(folder.to_owned(), cause);
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder).map_err(failed)?;
+    let file = File::create(folder.join("seqline.lock")).map_err(failed)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(OpenError::InUse(folder.to_owned())),
+        Err(TryLockError::Error(cause)) => Err(failed(cause)),
+    }
+}
+
+/// A connection to a database that is already migrated.
+pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let db = Connection::open(path)?;
+    db.busy_timeout(Duration::from_secs(5))?;
+    db.set_prepared_statement_cache_capacity(32);
+    // macOS flushes the drive's cache only with `fullfsync`; other systems ignore it.
+    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
+    Ok(db)
+}
+
+/// The one connection that writes, to a database brought up to the current format.
+pub(super) fn connect_writer(path: &Path, now_ms: u64) -> Result<Connection, OpenError> {
+    let failed = |cause: rusqlite::Error| OpenError::Database(path.to_owned(), cause.to_string());
+    let mut db = connect(path).map_err(failed)?;
+    let header = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                  FROM pragma_application_id, pragma_user_version";
+    let (application, format, tables): (i32, usize, usize) =
+        db.query_one(header, [], |row| row.try_into()).map_err(failed)?;
+    if format > MIGRATIONS.len() {
+        return Err(OpenError::Newer(path.to_owned(), format));
+    }
+    if application != APPLICATION_ID && tables > 0 {
+        return Err(OpenError::Foreign(path.to_owned()));
+    }
+    // The checkpointer takes the place of automatic checkpoints, which would run inside a commit.
+    let settings = "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0;
+                    PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -32768";
+    db.execute_batch(settings).map_err(failed)?;
+    if format < MIGRATIONS.len() {
+        migrate(&mut db, format, now_ms).map_err(failed)?;
+    }
+    Ok(db)
+}
+
+fn migrate(db: &mut Connection, from: usize, now_ms: u64) -> rusqlite::Result<()> {
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for migration in &MIGRATIONS[from..] {
+        transaction.execute_batch(migration)?;
+    }
+    if from == 0 {
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction
+            .execute("INSERT INTO progress (heads_through, dedupe_cutoff, probes) VALUES (0, ?, 0)", [now_ms])?;
+    }
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len())?;
+    transaction.commit()
+}

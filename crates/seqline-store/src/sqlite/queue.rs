@@ -1,0 +1,137 @@
+//! The way to the writer's thread and back. All appends that wait there share one commit.
+
+use std::{
+    fs::File,
+    io,
+    sync::{Arc, Weak, mpsc},
+    thread,
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc::unbounded_channel, oneshot};
+
+use super::{appender::Appended, writer::Writer};
+use crate::{Batch, Listener, Outcome, Pending, StoreError, read::ENVELOPE_BYTES};
+
+/// The most bytes of appends that may wait. Past it, senders are told to retry.
+const QUEUE_BYTES: usize = 256 << 20;
+/// A commit takes no more batches once it has this many bytes, so that its first sender isn't kept waiting.
+const COMMIT_BYTES: usize = 2 << 20;
+
+type Chore = Box<dyn FnOnce(&mut Writer) + Send>;
+
+enum Job {
+    Append(Batch, Waiter),
+    Chore(Chore),
+    Close(oneshot::Sender<()>),
+}
+
+struct Waiter {
+    answer: oneshot::Sender<Result<Vec<Outcome>, StoreError>>,
+    room: OwnedSemaphorePermit,
+}
+
+type Commit = (Vec<Waiter>, Result<Vec<Appended>, StoreError>);
+type SharedListener = Arc<Mutex<Option<Weak<dyn Listener>>>>;
+
+#[derive(Clone)]
+pub(super) struct Queue {
+    jobs: mpsc::Sender<Job>,
+    room: Arc<Semaphore>,
+    listener: SharedListener,
+}
+
+impl Queue {
+    /// Starts the writer's thread, which holds the folder's lock until the database is closed.
+    pub(super) fn spawn(mut writer: Writer, lock: File) -> io::Result<Self> {
+        let (jobs, inbox) = mpsc::channel();
+        let (commits, mut committed) = unbounded_channel();
+        thread::Builder::new().name("seqline-writer".into()).spawn(move || {
+            let closer = write(&mut writer, &inbox, |commit| drop(commits.send(commit)));
+            // Only to spare the next start a little reading.
+            let _ = writer.save_heads();
+            drop((writer, lock, closer));
+        })?;
+
+        // Waking the runtime from outside is dear, so a commit crosses over whole and is handed out there.
+        let listener = SharedListener::default();
+        let queue = Self { jobs, room: Arc::new(Semaphore::new(QUEUE_BYTES)), listener: listener.clone() };
+        tokio::spawn(async move {
+            while let Some(commit) = committed.recv().await {
+                let listener = listener.lock().as_ref().and_then(Weak::upgrade);
+                announce(commit, listener.as_deref());
+            }
+        });
+        Ok(queue)
+    }
+
+    pub(super) fn listen(&self, listener: Weak<dyn Listener>) {
+        *self.listener.lock() = Some(listener);
+    }
+
+    pub(super) fn append(&self, batch: Batch) -> Pending<Vec<Outcome>> {
+        let bytes: usize = batch.drafts.iter().map(|draft| ENVELOPE_BYTES + draft.message.data.as_str().len()).sum();
+        let (answer, answered) = oneshot::channel();
+        match self.room.clone().try_acquire_many_owned(bytes.min(QUEUE_BYTES) as u32) {
+            Ok(room) => drop(self.jobs.send(Job::Append(batch, Waiter { answer, room }))),
+            Err(_) => drop(answer.send(Err(StoreError("more is being sent than the disk can take".into())))),
+        }
+        Box::pin(async { answered.await.map_err(|_| StoreError::closed())? })
+    }
+
+    /// Runs `chore` on the writer's thread, between two commits.
+    pub(super) fn run<T: Send + 'static>(
+        &self,
+        chore: impl FnOnce(&mut Writer) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.jobs.send(Job::Chore(Box::new(|writer| drop(answer.send(chore(writer))))));
+        Box::pin(async { Ok(answered.await.map_err(|_| StoreError::closed())??) })
+    }
+
+    pub(super) async fn close(&self) {
+        let (closer, closed) = oneshot::channel();
+        let _ = self.jobs.send(Job::Close(closer));
+        let _ = closed.await;
+    }
+}
+
+/// Takes jobs until told to close, and returns the handle that the closer waits on.
+fn write(writer: &mut Writer, inbox: &mpsc::Receiver<Job>, hand_over: impl Fn(Commit)) -> Option<oneshot::Sender<()>> {
+    let mut next = inbox.recv().ok();
+    loop {
+        let (mut batches, mut waiters, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while bytes < COMMIT_BYTES
+            && let Some(Job::Append(batch, waiter)) = next.take_if(|job| matches!(job, Job::Append(..)))
+        {
+            bytes += waiter.room.num_permits();
+            batches.push(batch);
+            waiters.push(waiter);
+            next = inbox.try_recv().ok();
+        }
+        if batches.is_empty() {
+            match next.take()? {
+                Job::Chore(chore) => chore(writer),
+                Job::Close(closer) => return Some(closer),
+                Job::Append(..) => unreachable!("appends were taken above"),
+            }
+        } else {
+            hand_over((waiters, writer.append(batches).map_err(StoreError::from)));
+        }
+        writer.tidy();
+        next = next.or_else(|| inbox.recv().ok());
+    }
+}
+
+fn announce((waiters, result): Commit, listener: Option<&dyn Listener>) {
+    let appended = match result {
+        Ok(appended) => appended,
+        Err(error) => return waiters.into_iter().for_each(|waiter| drop(waiter.answer.send(Err(error.clone())))),
+    };
+    for (waiter, Appended { outcomes, previous, messages }) in waiters.into_iter().zip(appended) {
+        let _ = waiter.answer.send(Ok(outcomes));
+        if let Some(listener) = listener.filter(|_| !messages.is_empty()) {
+            listener.appended(previous, messages);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Reads, each from one snapshot, on a small pool of connections beside the writer.
+
+use std::{path::Path, sync::Arc};
+
+use parking_lot::{Mutex, RwLock};
+use rusqlite::{Connection, Result};
+use seqline_protocol::{Bounds, Channel, Message, ResetReason};
+use tokio::sync::Semaphore;
+
+use super::{
+    chain::{self, Link},
+    channels::{self, Head, State, UnsavedHeads, parsed_at},
+    open,
+};
+use crate::{Lost, Pending, Query, Read, Slice, StoreError};
+
+pub(super) struct Readers {
+    idle: Mutex<Vec<Connection>>,
+    turns: Arc<Semaphore>,
+    size: u32,
+    unsaved: Arc<RwLock<UnsavedHeads>>,
+}
+
+impl Readers {
+    pub(super) fn open(path: &Path, unsaved: Arc<RwLock<UnsavedHeads>>) -> Result<Self> {
+        let size = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
+        let idle = (0..size).map(|_| open::connect(path)).collect::<Result<_>>()?;
+        Ok(Self { idle: Mutex::new(idle), turns: Arc::new(Semaphore::new(size)), size: size as u32, unsaved })
+    }
+
+    pub(super) fn read(self: &Arc<Self>, channel: Channel, query: Query) -> Pending<Read> {
+        self.run(move |readers, db| {
+            let unsaved = readers.unsaved_head(&channel);
+            let snapshot = db.transaction()?;
+            read(&snapshot, &channel, state(&snapshot, &channel, unsaved)?, query)
+        })
+    }
+
+    pub(super) fn bounds(self: &Arc<Self>, channels: Vec<Channel>) -> Pending<Vec<Bounds>> {
+        self.run(move |readers, db| {
+            let unsaved: Vec<_> = channels.iter().map(|channel| readers.unsaved_head(channel)).collect();
+            let snapshot = db.transaction()?;
+            channels.iter().zip(unsaved).map(|(channel, head)| Ok(state(&snapshot, channel, head)?.bounds())).collect()
+        })
+    }
+
+    /// Runs `work` on a blocking thread once a connection is free.
+    pub(super) fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self, &mut Connection) -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        let readers = self.clone();
+        Box::pin(async move {
+            let turn = readers.turns.clone().acquire_owned().await.map_err(|_| StoreError::closed())?;
+            let task = tokio::task::spawn_blocking(move || {
+                let mut db = readers.idle.lock().pop().ok_or_else(StoreError::closed)?;
+                let result = work(&readers, &mut db);
+                readers.idle.lock().push(db);
+                drop(turn);
+                Ok(result?)
+            });
+            task.await.map_err(|_| StoreError::closed())?
+        })
+    }
+
+    /// Waits for running reads, then closes every connection.
+    pub(super) async fn close(&self) {
+        let _all = self.turns.acquire_many(self.size).await;
+        self.turns.close();
+        self.idle.lock().clear();
+    }
+
+    /// To be called before the snapshot begins, so that the snapshot holds this head's row.
+    fn unsaved_head(&self, channel: &Channel) -> Option<Head> {
+        self.unsaved.read().get(channel).map(|unsaved| unsaved.head)
+    }
+}
+
+fn state(db: &Connection, channel: &Channel, unsaved: Option<Head>) -> Result<State> {
+    let mut state = channels::load(db, channel)?;
+    // If the head has been saved since it was copied, the row is as new, or rightly gone.
+    if let Some(head) = unsaved
+        && head.position > channels::heads_through(db)?
+    {
+        state.head = head;
+    }
+    Ok(state)
+}
+
+fn read(db: &Connection, channel: &Channel, state: State, query: Query) -> Result<Read> {
+    let bounds = state.bounds();
+    let span = match query.span(bounds) {
+        Ok(span) => span,
+        Err(lost) => return Ok(Err(lost)),
+    };
+    // The common read, of a subscriber who is up to date, needs no more than the bounds.
+    let at_head = span.previous == bounds.head.seq();
+    let first = span.previous.max(bounds.floor.seq() + 1);
+    let last = if at_head { 0 } else { span.claim.map_or(0, |claim| claim.seq()).max(span.last) };
+    let links = chain::walk(db, channel, state.head, first..=last)?;
+    let link = |seq: u64| links[(seq - first) as usize];
+    let cursor =
+        |seq| [bounds.floor, bounds.head].into_iter().find(|end| end.seq() == seq).unwrap_or_else(|| link(seq).cursor);
+
+    if span.claim.is_some_and(|claim| cursor(claim.seq()) != claim) {
+        return Ok(Err(Lost { reason: ResetReason::Rewound, bounds }));
+    }
+    let span = span.fit(|seq| link(seq).weight);
+    let messages = span.seqs().map(|seq| message(db, channel, link(seq))).collect::<Result<_>>()?;
+    Ok(Ok(Slice { bounds, previous: cursor(span.previous), messages }))
+}
+
+fn message(db: &Connection, channel: &Channel, Link { position, cursor, time, .. }: Link) -> Result<Message> {
+    db.prepare_cached("SELECT id, author, kind, data FROM log WHERE position = ?")?.query_row([position], |row| {
+        Ok(Message {
+            channel: channel.clone(),
+            seq: cursor.seq(),
+            cursor,
+            id: parsed_at(row, 0)?,
+            from: row.get_ref(1)?.as_str_or_null()?.map(|_| parsed_at(row, 1)).transpose()?,
+            time,
+            kind: row.get(2)?,
+            data: parsed_at(row, 3)?,
+        })
+    })
+}

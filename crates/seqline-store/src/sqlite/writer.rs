@@ -1,0 +1,123 @@
+//! The one connection that writes, and the heads that it keeps in memory.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use rusqlite::{Connection, Result, TransactionBehavior};
+use seqline_protocol::{Bounds, Channel};
+
+use super::{
+    appender::{Appended, Appender},
+    channels::{self, UnsavedHeads},
+    checkpoint::Checkpointer,
+};
+use crate::{Batch, Clock, Policy};
+
+/// The most rows that a start after a crash reads to find the heads.
+const SAVE_HEADS_EVERY: u64 = 65_536;
+
+pub(super) struct Writer {
+    // Dropped before `db`, so that the last connection to close is the one that tidies the WAL away.
+    checkpointer: Checkpointer,
+    db: Connection,
+    pub(super) unsaved: Arc<RwLock<UnsavedHeads>>,
+    pub(super) policy: Arc<Policy>,
+    pub(super) clock: Clock,
+    heads_through: u64,
+    last_position: u64,
+    /// What went wrong with the last write, if anything did.
+    fault: Option<String>,
+}
+
+impl Writer {
+    pub(super) fn new(db: Connection, checkpointer: Checkpointer, policy: Arc<Policy>, clock: Clock) -> Result<Self> {
+        let heads_through = channels::heads_through(&db)?;
+        let heads = channels::recover(&db, heads_through)?;
+        let last_position = heads.values().map(|unsaved| unsaved.head.position).max().unwrap_or(heads_through);
+        let unsaved = Arc::new(RwLock::new(heads));
+        Ok(Self { checkpointer, db, unsaved, policy, clock, heads_through, last_position, fault: None })
+    }
+
+    /// Stores all the batches with one sync, or none of them.
+    pub(super) fn append(&mut self, batches: Vec<Batch>) -> Result<Vec<Appended>> {
+        let (unsaved, last_position, now_ms) = (self.unsaved.clone(), self.last_position, self.clock.now_ms());
+        let dedupe_cutoff = self.policy.dedupe_cutoff(now_ms);
+        let (appended, (staged, last_position)) = self.transact(|db| {
+            let committed = unsaved.read();
+            let mut appender = Appender::new(db, &committed, last_position, now_ms, dedupe_cutoff)?;
+            let appended = batches.into_iter().map(|batch| appender.append(batch)).collect::<Result<_>>()?;
+            Ok((appended, appender.finish()))
+        })?;
+        self.last_position = last_position;
+        let mut heads = unsaved.write();
+        for (channel, head) in staged {
+            channels::advance(&mut heads, channel, head);
+        }
+        Ok(appended)
+    }
+
+    /// Raises the floor only. Sweeps clear the rows, so deleting a long channel holds nobody up.
+    pub(super) fn delete(&mut self, channel: &Channel) -> Result<Bounds> {
+        if self.unsaved.read().contains_key(channel) {
+            self.save_heads()?;
+        }
+        self.transact(|db| {
+            let raise = "UPDATE channels SET floor_seq = head_seq, floor_mark = head_mark WHERE name = ?";
+            db.prepare_cached(raise)?.execute([channel.as_str()])?;
+            Ok(channels::load(db, channel)?.bounds())
+        })
+    }
+
+    pub(super) fn save_heads(&mut self) -> Result<()> {
+        let (unsaved, through) = (self.unsaved.clone(), self.last_position);
+        if through > self.heads_through {
+            self.transact(|db| channels::save(db, &unsaved.read(), through))?;
+            self.heads_through = through;
+            let _freed_outside_the_lock = std::mem::take(&mut *unsaved.write());
+        }
+        Ok(())
+    }
+
+    /// After a failed write, tries a small one, so that readiness returns without waiting for a publisher.
+    pub(super) fn probe(&mut self) -> Result<()> {
+        match self.fault {
+            Some(_) => self.transact(|db| db.execute_batch("UPDATE progress SET probes = probes + 1")),
+            None => Ok(()),
+        }
+    }
+
+    /// The work that follows a commit, once its answers are on their way.
+    pub(super) fn tidy(&mut self) {
+        if self.last_position - self.heads_through >= SAVE_HEADS_EVERY {
+            // `transact` reports a failure, and the heads stay in memory for the next try.
+            let _ = self.save_heads();
+        }
+        self.checkpointer.after_commit(&self.db, self.fault.is_some());
+    }
+
+    /// How many messages have ever been stored.
+    pub(super) fn last_position(&self) -> u64 {
+        self.last_position
+    }
+
+    /// Runs `work` in a transaction and syncs it. A fault is logged when it begins and when it ends.
+    pub(super) fn transact<T>(&mut self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let changes = self.db.total_changes();
+        let result = self.db.transaction_with_behavior(TransactionBehavior::Immediate).and_then(|transaction| {
+            let value = work(&transaction)?;
+            transaction.commit().map(|()| value)
+        });
+        match &result {
+            Ok(_) if self.db.total_changes() > changes && self.fault.take().is_some() => {
+                tracing::info!("the store takes writes again");
+            }
+            Err(error) if self.fault.as_deref() != Some(&error.to_string()) => {
+                let folder = self.db.path().unwrap_or_default();
+                tracing::error!("cannot write to {folder}: {error}. Is the disk full? Senders are told to retry");
+                self.fault = Some(error.to_string());
+            }
+            _ => {}
+        }
+        result
+    }
+}
