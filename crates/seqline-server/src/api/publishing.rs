@@ -1,0 +1,107 @@
+//! Publishing over HTTP: one message to one channel, or many to any.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+};
+use indexmap::IndexMap;
+use seqline_protocol::{
+    Channel, Error, ErrorCode, Fields, Malformed, MessageId, Outgoing, PublishResult, Receipt, UserId,
+};
+use serde::Serialize;
+
+use super::{
+    Failure,
+    extract::{Caller, Named, Text},
+};
+use crate::{
+    auth::Identity,
+    node::Node,
+    publish::{Submission, id_of, publish},
+};
+
+#[derive(Serialize)]
+pub(super) struct Results {
+    results: Vec<PublishResult>,
+}
+
+pub(super) async fn one(
+    State(node): State<Arc<Node>>,
+    caller: Caller,
+    Named(channel): Named,
+    headers: HeaderMap,
+    Text(body): Text,
+) -> Result<(StatusCode, Json<Receipt>), Failure> {
+    let identity = caller.signed_in()?;
+    let submission = submission(&node, &identity, &Fields::parse(&body)?, idempotency_key(&headers)?)?;
+    match publish(&node, &identity, channel, vec![submission]).await?.remove(0) {
+        PublishResult::Stored(receipt) if receipt.duplicate => Ok((StatusCode::OK, Json(receipt))),
+        PublishResult::Stored(receipt) => Ok((StatusCode::CREATED, Json(receipt))),
+        PublishResult::Failed { error, .. } => Err(error.into()),
+    }
+}
+
+pub(super) async fn many(
+    State(node): State<Arc<Node>>,
+    caller: Caller,
+    Text(body): Text,
+) -> Result<Json<Results>, Failure> {
+    let (identity, fields) = (caller.signed_in()?, Fields::parse(&body)?);
+    let mut results = Vec::new();
+    let mut batches = IndexMap::<Channel, Vec<(usize, Submission)>>::new();
+    for (position, json) in fields.messages(node.config.limits.batch_messages)?.enumerate() {
+        match addressed(&node, &identity, json) {
+            Ok((channel, submission)) => batches.entry(channel).or_default().push((position, submission)),
+            Err(Malformed { id, error }) => results.push((position, PublishResult::Failed { id, error })),
+        }
+    }
+
+    // All are handed to the store before any is awaited, so that they can share a commit.
+    let start = |(channel, batch): (Channel, Vec<(usize, Submission)>)| {
+        let (places, submissions): (Vec<_>, Vec<_>) =
+            batch.into_iter().map(|(position, item)| ((position, id_of(&item.message)), item)).unzip();
+        (places, publish(&node, &identity, channel, submissions))
+    };
+    for (places, published) in batches.into_iter().map(start).collect::<Vec<_>>() {
+        match published.await {
+            Ok(answers) => results.extend(places.into_iter().map(|(position, _)| position).zip(answers)),
+            Err(error) => {
+                let held = |(position, id)| (position, PublishResult::Failed { id, error: error.clone() });
+                results.extend(places.into_iter().map(held));
+            }
+        }
+    }
+    results.sort_by_key(|(position, _)| *position);
+    Ok(Json(Results { results: results.into_iter().map(|(_, result)| result).collect() }))
+}
+
+fn addressed(node: &Node, identity: &Identity, json: &str) -> Result<(Channel, Submission), Malformed> {
+    let fields = Fields::parse(json)?;
+    let read = || Ok((fields.required("channel")?, submission(node, identity, &fields, None)?));
+    read().map_err(|error| Malformed::new(&fields, error))
+}
+
+fn submission(
+    node: &Node,
+    identity: &Identity,
+    fields: &Fields<'_>,
+    key: Option<MessageId>,
+) -> Result<Submission, Error> {
+    let from: Option<UserId> = fields.optional("from")?;
+    if from.is_some() && !identity.is_backend() && from.as_ref() != identity.user() {
+        return Err(Error::new(ErrorCode::Forbidden, "only the backend may give another user as `from`"));
+    }
+    let made_up = || MessageId::generate(node.clock.now_ms(), &mut fastrand::Rng::new());
+    let id = fields.optional("id")?.or(key).unwrap_or_else(made_up);
+    Ok(Submission { message: Ok(Outgoing::with_id(id, fields)?), from })
+}
+
+/// The header's draft standard wants the value quoted. Most senders leave it bare.
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<MessageId>, Error> {
+    let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
+    let value = String::from_utf8_lossy(value.as_bytes());
+    serde_json::from_str::<String>(&value).as_deref().unwrap_or(&value).parse().map(Some)
+}

@@ -1,0 +1,127 @@
+//! What a server can be set to, and its defaults. docs/configuration.md describes each setting.
+
+use std::time::Duration;
+
+use seqline_protocol::Pattern;
+
+/// A server's settings. It has no `Debug`, so that its secrets can't end up in a log.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// The backend's credential.
+    pub api_key: String,
+    /// The HS256 secret of users' tokens.
+    pub token_secret: String,
+    /// The origins whose pages may call. Empty allows all, which is safe because tokens aren't sent unasked.
+    pub allowed_origins: Vec<String>,
+    /// Access by channel. The first match applies.
+    pub rules: Vec<Rule>,
+    /// How long a direction may be idle before the server pings.
+    pub heartbeat: Duration,
+    /// How often retention is applied.
+    pub sweep_interval: Duration,
+    /// How long a stopping server waits for its connections.
+    pub shutdown_timeout: Duration,
+    /// What one client may cost.
+    pub limits: Limits,
+}
+
+impl Config {
+    /// The defaults, with these credentials.
+    pub fn new(api_key: impl Into<String>, token_secret: impl Into<String>) -> Self {
+        Self {
+            api_key: api_key.into(),
+            token_secret: token_secret.into(),
+            allowed_origins: Vec::new(),
+            rules: Vec::new(),
+            heartbeat: Duration::from_secs(15),
+            sweep_interval: Duration::from_secs(1),
+            shutdown_timeout: Duration::from_secs(10),
+            limits: Limits::default(),
+        }
+    }
+}
+
+/// Who may use the channels that match a pattern.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// The channels.
+    pub pattern: Pattern,
+    /// Who may read them.
+    pub subscribe: Access,
+    /// Who may send to them. A guest never may.
+    pub publish: Access,
+}
+
+/// How open a channel is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Access {
+    /// To users whose token grants it.
+    #[default]
+    Granted,
+    /// To every signed-in user.
+    Users,
+    /// To guests too.
+    Anyone,
+}
+
+/// The bounds on what a client may send, hold and cost. Sizes are in bytes.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// A message's data.
+    pub message_size: usize,
+    /// The nesting of a message's data.
+    pub message_depth: usize,
+    /// A frame, or a request's body.
+    pub frame_size: usize,
+    /// Messages in a frame or a request.
+    pub batch_messages: usize,
+    /// Subscriptions on a connection.
+    pub subscriptions: usize,
+    /// Connections of a user.
+    pub connections_per_user: usize,
+    /// A user's messages, over all connections and requests.
+    pub sends_per_second: usize,
+    /// How many of those may come at once.
+    pub send_burst: usize,
+    /// A connection's frames.
+    pub frames_per_second: usize,
+    /// How many of those may come at once.
+    pub frame_burst: usize,
+    /// Messages in a page.
+    pub page_messages: usize,
+    /// A page, unless it is one message.
+    pub page_size: usize,
+    /// A connection's unwritten output.
+    pub output_size: usize,
+    /// A channel's ring of recent frames.
+    pub ring_size: usize,
+    /// The time from opening a connection to its `hello`.
+    pub hello_timeout: Duration,
+    /// The time for a request's headers, and for each pause in its body.
+    pub header_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            message_size: 64 << 10,
+            message_depth: 128,
+            frame_size: 1 << 20,
+            batch_messages: 1000,
+            subscriptions: 512,
+            connections_per_user: 128,
+            sends_per_second: 100,
+            send_burst: 1000,
+            frames_per_second: 1000,
+            frame_burst: 2000,
+            page_messages: 200,
+            page_size: 256 << 10,
+            output_size: 256 << 10,
+            ring_size: 1 << 20,
+            hello_timeout: Duration::from_secs(10),
+            header_timeout: Duration::from_secs(10),
+        }
+    }
+}

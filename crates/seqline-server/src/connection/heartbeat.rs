@@ -1,0 +1,59 @@
+//! Decides when to ping, and when a silent client is gone.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Beat {
+    Fine,
+    Ping,
+    Silent,
+}
+
+#[derive(Debug)]
+pub(super) struct Heartbeat {
+    interval: Duration,
+    heard: Instant,
+    spoke: Instant,
+    pinged: Instant,
+}
+
+impl Heartbeat {
+    pub(super) fn new(interval: Duration, now: Instant) -> Self {
+        Self { interval, heard: now, spoke: now, pinged: now }
+    }
+
+    pub(super) fn heard(&mut self, now: Instant) {
+        self.heard = now;
+    }
+
+    pub(super) fn spoke(&mut self, now: Instant) {
+        self.spoke = now;
+    }
+
+    pub(super) fn check(&mut self, now: Instant) -> Beat {
+        if now >= self.give_up_at() {
+            Beat::Silent
+        } else if now >= self.ping_at() {
+            self.pinged = now;
+            Beat::Ping
+        } else {
+            Beat::Fine
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Instant {
+        self.ping_at().min(self.give_up_at())
+    }
+
+    /// Either direction counts: a client that only listens must prove itself, and one that only talks needs proof.
+    fn ping_at(&self) -> Instant {
+        self.heard.min(self.spoke).max(self.pinged) + self.interval
+    }
+
+    /// Two pings, and half a beat for the second to be answered.
+    fn give_up_at(&self) -> Instant {
+        self.heard + self.interval * 5 / 2
+    }
+}

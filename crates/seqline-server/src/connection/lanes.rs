@@ -1,0 +1,93 @@
+//! Runs a connection's requests: in order within a channel, and side by side across channels.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use seqline_protocol::{Channel, ClientFrame, Incoming, Request};
+
+use super::requests::{self, Done};
+use crate::{auth::Identity, node::Node};
+
+/// A request, and what it holds of the connection's allowance until it is answered.
+type Waiting = (ClientFrame<Incoming>, usize);
+
+#[derive(Default)]
+pub(super) struct Lanes {
+    /// Only channels with a request waiting or running are here.
+    lanes: HashMap<Channel, VecDeque<Waiting>>,
+    /// Lanes that can start their next request.
+    free: VecDeque<Channel>,
+    /// Lanes whose next request is for history. Pages are large, so only one is read at a time.
+    want_page: VecDeque<Channel>,
+    paging: bool,
+    running: FuturesUnordered<BoxFuture<'static, (Job, Done)>>,
+}
+
+struct Job {
+    channel: Channel,
+    held: usize,
+    is_page: bool,
+}
+
+impl Lanes {
+    pub(super) fn is_idle(&self) -> bool {
+        self.lanes.is_empty()
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    pub(super) fn push(&mut self, channel: Channel, frame: ClientFrame<Incoming>, held: usize) {
+        let lane = self.lanes.entry(channel).or_insert_with_key(|channel| {
+            self.free.push_back(channel.clone());
+            VecDeque::with_capacity(1)
+        });
+        lane.push_back((frame, held));
+    }
+
+    pub(super) fn start(&mut self, node: &Arc<Node>, identity: &Arc<Identity>) {
+        while let Some(channel) = self.free.pop_front() {
+            match self.lanes[&channel][0].0.request {
+                Request::History(_) => self.want_page.push_back(channel),
+                _ => self.run(channel, false, node, identity),
+            }
+        }
+        if let Some(channel) = self.want_page.pop_front_if(|_| !self.paging) {
+            self.paging = true;
+            self.run(channel, true, node, identity);
+        }
+    }
+
+    /// The next finished request, and the allowance that it held.
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<(Done, usize)> {
+        if !self.is_running() {
+            return Poll::Pending;
+        }
+        let Poll::Ready(Some((job, done))) = self.running.poll_next_unpin(cx) else { return Poll::Pending };
+        self.paging &= !job.is_page;
+        if self.lanes[&job.channel].is_empty() {
+            self.lanes.remove(&job.channel);
+        } else {
+            self.free.push_back(job.channel);
+        }
+        if self.is_idle() {
+            // A burst of requests leaves no memory behind.
+            (self.lanes, self.free, self.want_page) = Default::default();
+        }
+        Poll::Ready((done, job.held))
+    }
+
+    fn run(&mut self, channel: Channel, is_page: bool, node: &Arc<Node>, identity: &Arc<Identity>) {
+        let lane = self.lanes.get_mut(&channel).expect("a lane lasts while it has requests");
+        let publishes = lane.iter().take_while(|(frame, _)| matches!(frame.request, Request::Publish { .. })).count();
+        let (frames, held): (Vec<_>, Vec<_>) = lane.drain(..publishes.max(1)).unzip();
+        let work = requests::run(node, identity, channel.clone(), frames);
+        let job = Job { channel, held: held.into_iter().sum(), is_page };
+        self.running.push(work.map(|done| (job, done)).boxed());
+    }
+}

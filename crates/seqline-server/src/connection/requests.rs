@@ -1,0 +1,93 @@
+//! What each request about a channel does.
+
+use std::sync::Arc;
+
+use futures_util::{
+    FutureExt,
+    future::{Either, ready},
+};
+use seqline_protocol::{Ack, Channel, ClientFrame, Error, Incoming, Ref, Refusal, Reply, Request, ServerFrame};
+
+use crate::{
+    auth::{Action, Identity},
+    history,
+    hub::Opened,
+    node::{Node, unavailable},
+    publish::{Submission, publish},
+};
+
+/// What is left for the connection to do when a request has run.
+pub(super) enum Done {
+    Answers(Vec<ServerFrame>),
+    Subscribe(Option<Ref>, Opened),
+    Unsubscribe(Option<Ref>, Channel),
+}
+
+/// Runs one request, or several publishes that came one behind the other.
+pub(super) fn run(
+    node: &Arc<Node>,
+    identity: &Arc<Identity>,
+    channel: Channel,
+    mut frames: Vec<ClientFrame<Incoming>>,
+) -> impl Future<Output = Done> + use<> {
+    let Some(ClientFrame { request, reference }) =
+        frames.pop_if(|frame| !matches!(frame.request, Request::Publish { .. }))
+    else {
+        return Either::Left(publish_together(node, identity, channel, frames));
+    };
+    let (node, identity) = (node.clone(), identity.clone());
+    Either::Right(match request {
+        Request::Subscribe(request) => async move {
+            let opened = match identity.check(Action::Subscribe, &channel, &node.config.rules) {
+                Ok(()) => node.hub.open(request).await.map_err(unavailable),
+                Err(error) => Err(error),
+            };
+            match opened {
+                Ok(opened) => Done::Subscribe(reference, opened),
+                Err(error) => Done::Answers(vec![answer(reference, channel, Err(error))]),
+            }
+        }
+        .boxed(),
+        Request::History(request) => async move {
+            let page = history::read(&node, &identity, request).await;
+            Done::Answers(vec![answer(reference, channel, page.map(Reply::Page))])
+        }
+        .boxed(),
+        _ => ready(Done::Unsubscribe(reference, channel)).boxed(),
+    })
+}
+
+/// Stores the frames' messages as one batch, so that a client who doesn't wait for acks pays for one sync, not many.
+fn publish_together(
+    node: &Node,
+    identity: &Identity,
+    channel: Channel,
+    frames: Vec<ClientFrame<Incoming>>,
+) -> impl Future<Output = Done> + use<> {
+    let (mut submissions, mut shares) = (Vec::new(), Vec::new());
+    for ClientFrame { request, reference } in frames {
+        if let Request::Publish { messages, .. } = request {
+            shares.push((reference, messages.len()));
+            submissions.extend(messages.into_iter().map(|message| Submission { message, from: None }));
+        }
+    }
+    publish(node, identity, channel.clone(), submissions).map(move |results| {
+        let mut results = results.map(Vec::into_iter);
+        let acks = shares.into_iter().map(|(reference, count)| {
+            let share = results.as_mut().map(|results| results.take(count).collect()).map_err(|error| error.clone());
+            answer(
+                reference,
+                channel.clone(),
+                share.map(|results| Reply::Ack(Ack { channel: channel.clone(), results })),
+            )
+        });
+        Done::Answers(acks.collect())
+    })
+}
+
+fn answer(reference: Option<Ref>, channel: Channel, reply: Result<Reply, Error>) -> ServerFrame {
+    ServerFrame {
+        reply: reply.unwrap_or_else(|error| Reply::Error(Refusal { channel: Some(channel), error })),
+        reference,
+    }
+}

@@ -1,0 +1,102 @@
+//! A connection's subscriptions, and their turns at its output and at the store.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use seqline_protocol::{Channel, Error, ErrorCode};
+use slab::Slab;
+
+use crate::{
+    Output,
+    hub::{Bell, CatchUp, Hub, Opened, Progress, Subscription},
+};
+
+/// The bytes that one channel writes before the next has its turn.
+const TURN_BYTES: usize = 32 << 10;
+/// The wait before a failed read is tried again. The subscriber notices only the delay.
+const REREAD_AFTER: Duration = Duration::from_millis(500);
+
+/// Each subscription is in one place: waiting for its bell, `ready`, `off_ring` or `reading`.
+#[derive(Default)]
+pub(super) struct Subscriptions {
+    slots: Slab<Subscription>,
+    by_channel: HashMap<Channel, usize>,
+    ready: VecDeque<usize>,
+    off_ring: VecDeque<usize>,
+    /// One page at a time, which bounds what a reader far behind on many channels can cost.
+    reading: Option<(usize, BoxFuture<'static, Option<CatchUp>>)>,
+}
+
+impl Subscriptions {
+    /// Adds a subscription, in place of the one that its channel had.
+    pub(super) fn insert(&mut self, opened: Opened, bell: &Arc<Bell>, max: usize) -> Result<(), Error> {
+        let channel = opened.answer.channel.clone();
+        self.remove(&channel, bell);
+        if self.slots.len() >= max {
+            let message = format!("this connection has {max} subscriptions already (limits.subscriptions)");
+            return Err(Error::new(ErrorCode::TooManySubscriptions, message));
+        }
+        let slot = self.slots.vacant_key();
+        self.slots.insert(Subscription::new(opened, bell.clone(), slot));
+        self.by_channel.insert(channel, slot);
+        self.ready.push_back(slot);
+        Ok(())
+    }
+
+    pub(super) fn remove(&mut self, channel: &Channel, bell: &Bell) {
+        let Some(slot) = self.by_channel.remove(channel) else { return };
+        self.slots.remove(slot);
+        // The slot will be used again, so no trace of it may stay, not even in the bell.
+        bell.collect(&mut self.ready);
+        self.ready.retain(|&other| other != slot);
+        self.off_ring.retain(|&other| other != slot);
+        self.reading.take_if(|(other, _)| *other == slot);
+    }
+
+    pub(super) fn channels(&self) -> impl Iterator<Item = &Channel> {
+        self.slots.iter().map(|(_, subscription)| subscription.channel())
+    }
+
+    /// Delivers in turns until the output is full or everybody waits.
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>, hub: &Arc<Hub>, bell: &Bell, output: &mut impl Output) {
+        bell.collect(&mut self.ready);
+        loop {
+            self.read(cx, hub, output);
+            let Some(slot) = self.ready.pop_front_if(|_| output.room() > 0) else { return };
+            match self.slots[slot].deliver(TURN_BYTES.min(output.room()), output) {
+                Progress::Waiting => {}
+                Progress::More => self.ready.push_back(slot),
+                Progress::OffRing => self.off_ring.push_back(slot),
+            }
+        }
+    }
+
+    /// Moves reads along. One that has begun is polled even when the output is full, since others may wait behind it.
+    fn read(&mut self, cx: &mut Context<'_>, hub: &Arc<Hub>, output: &mut impl Output) {
+        loop {
+            if let Some(slot) = self.off_ring.pop_front_if(|_| self.reading.is_none() && output.room() > 0) {
+                self.reading = Some((slot, or_wait(self.slots[slot].catch_up(hub.clone())).boxed()));
+            }
+            let Some((slot, read)) = &mut self.reading else { return };
+            let Poll::Ready(found) = read.poll_unpin(cx) else { return };
+            if let Some(found) = found {
+                self.slots[*slot].apply(found, output);
+            }
+            self.ready.push_back(*slot);
+            self.reading = None;
+        }
+    }
+}
+
+async fn or_wait<E>(read: impl Future<Output = Result<CatchUp, E>>) -> Option<CatchUp> {
+    let found = read.await.ok();
+    if found.is_none() {
+        tokio::time::sleep(REREAD_AFTER).await;
+    }
+    found
+}

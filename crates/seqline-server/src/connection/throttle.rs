@@ -1,0 +1,74 @@
+//! Decides when a connection is read from: not past its rate, and not far ahead of its answers.
+
+use std::time::Duration;
+
+use seqline_protocol::{Error, ErrorCode};
+use tokio::time::Instant;
+
+use crate::{
+    Limits,
+    meter::{Bucket, Rate},
+};
+
+/// A large frame counts once more for each of these, since reading it costs that much more.
+const BYTES_PER_TOKEN: usize = 16 << 10;
+/// What a waiting request costs beside its text.
+const REQUEST_BYTES: usize = 256;
+/// Well under a heartbeat, so that a pause never looks like silence.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Throttle {
+    rate: Rate,
+    bucket: Bucket,
+    paused_until: Option<Instant>,
+    /// The bytes of the requests that are not answered yet.
+    held: usize,
+    max_held: usize,
+}
+
+impl Throttle {
+    pub(super) fn new(limits: &Limits, now: Instant) -> Self {
+        let rate = Rate { per_second: limits.frames_per_second, burst: limits.frame_burst };
+        Self { rate, bucket: Bucket::full(rate, now), paused_until: None, held: 0, max_held: limits.frame_size }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.paused_until.is_none() && !self.is_backed_up()
+    }
+
+    pub(super) fn is_backed_up(&self) -> bool {
+        self.held > self.max_held
+    }
+
+    pub(super) fn paused_until(&self) -> Option<Instant> {
+        self.paused_until
+    }
+
+    /// Meters a frame. A refused one also pauses reading, or a flood would cost as much to refuse as to serve.
+    pub(super) fn admit(&mut self, bytes: usize, exempt: bool) -> Result<(), Error> {
+        let (now, cost) = (Instant::now(), (1 + bytes / BYTES_PER_TOKEN).min(self.rate.burst));
+        if exempt || self.bucket.take(cost, self.rate, now) == cost {
+            return Ok(());
+        }
+        let until = (self.paused_until.unwrap_or(now) + self.rate.time_for(cost)).min(now + LONGEST_PAUSE);
+        self.paused_until = Some(until);
+        let message =
+            format!("too many frames: the limit is {} a second (limits.frames_per_second)", self.rate.per_second);
+        Err(Error::new(ErrorCode::RateLimited, message).retry_after(until - now))
+    }
+
+    pub(super) fn resume(&mut self, now: Instant) {
+        self.paused_until.take_if(|until| now >= *until);
+    }
+
+    /// Counts a request as waiting for its answer, and returns the amount to release then.
+    pub(super) fn hold(&mut self, bytes: usize) -> usize {
+        self.held += REQUEST_BYTES + bytes;
+        REQUEST_BYTES + bytes
+    }
+
+    pub(super) fn release(&mut self, amount: usize) {
+        self.held -= amount;
+    }
+}

@@ -1,0 +1,35 @@
+//! How the hub tells a connection which of its subscriptions have news.
+
+use std::{collections::VecDeque, task::Waker};
+
+use futures_util::task::AtomicWaker;
+use parking_lot::Mutex;
+
+/// A connection's bell. A subscription rings it at most once until the connection has looked, so it stays small.
+#[derive(Default)]
+pub(crate) struct Bell {
+    rung: Mutex<Vec<usize>>,
+    waker: AtomicWaker,
+}
+
+impl Bell {
+    /// Notes news for the subscription that the connection knows as `slot`.
+    pub(super) fn ring(&self, slot: usize) {
+        self.rung.lock().push(slot);
+        self.wake();
+    }
+
+    pub(crate) fn wake(&self) {
+        self.waker.wake();
+    }
+
+    /// Has the next ring wake this task. Call it before looking at what it may announce.
+    pub(crate) fn listen(&self, waker: &Waker) {
+        self.waker.register(waker);
+    }
+
+    /// Moves the slots that have rung to the end of `ready`.
+    pub(crate) fn collect(&self, ready: &mut VecDeque<usize>) {
+        ready.extend(self.rung.lock().drain(..));
+    }
+}

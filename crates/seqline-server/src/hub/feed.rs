@@ -1,0 +1,188 @@
+//! What a node keeps for a channel with subscribers: its ring, a few pages, and who is waiting.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::RwLock;
+use seqline_protocol::{Bounds, Channel, Cursor};
+use slab::Slab;
+
+use super::{Bell, Progress, run::Run};
+use crate::Output;
+
+/// Pages kept for readers who fell behind together, as all do in a restart.
+const SHELF_PAGES: usize = 4;
+
+pub(super) struct Feed {
+    pub(super) channel: Channel,
+    /// Readers off the ring take turns at the store, so that one's page can serve the next.
+    pub(super) turn: tokio::sync::Mutex<()>,
+    ring_size: usize,
+    state: RwLock<State>,
+}
+
+/// Readers set the flags under the read lock, and writers take them under the write lock.
+#[derive(Default)]
+struct State {
+    ring: Run,
+    shelf: VecDeque<Arc<Run>>,
+    seats: Slab<Seat>,
+    any_waiting: AtomicBool,
+    any_ahead: AtomicBool,
+    /// Counts polls and rebuilds. After either, a reader ahead of the ring has its cursor checked.
+    doubts: u64,
+    /// The ring's head at the last tidying, and whether the feed was unused then.
+    aged_seq: u64,
+    unused: bool,
+}
+
+struct Seat {
+    bell: Arc<Bell>,
+    slot: usize,
+    waiting: AtomicBool,
+}
+
+/// A subscription's place in its feed.
+pub(super) struct Reader {
+    pub(super) seat: usize,
+    pub(super) cursor: Cursor,
+    /// The feed's doubts when this cursor was last known to be good.
+    pub(super) doubts: u64,
+}
+
+impl Feed {
+    pub(super) fn new(channel: Channel, ring_size: usize) -> Self {
+        Self { channel, turn: tokio::sync::Mutex::default(), ring_size, state: RwLock::default() }
+    }
+
+    pub(super) fn head(&self) -> Cursor {
+        self.state.read().ring.head()
+    }
+
+    pub(super) fn doubts(&self) -> u64 {
+        self.state.read().doubts
+    }
+
+    pub(super) fn join(&self, bell: Arc<Bell>, slot: usize) -> usize {
+        self.state.write().seats.insert(Seat { bell, slot, waiting: AtomicBool::new(false) })
+    }
+
+    pub(super) fn leave(&self, seat: usize) {
+        self.state.write().seats.remove(seat);
+    }
+
+    /// Whether a reader at `cursor` can go on without the store.
+    pub(super) fn serves(&self, cursor: Cursor) -> bool {
+        self.state.read().run_for(cursor).is_some()
+    }
+
+    /// Writes about `budget` bytes of what lies past the reader's cursor. With nothing left, news will ring its bell.
+    pub(super) fn deliver(&self, reader: &mut Reader, budget: usize, output: &mut impl Output) -> Progress {
+        let state = self.state.read();
+        if let Some(run) = state.run_for(reader.cursor) {
+            reader.cursor = run.write_after(reader.cursor, budget, output);
+            reader.doubts = state.doubts;
+            if reader.cursor != state.ring.head() {
+                return Progress::More;
+            }
+        } else if reader.cursor.seq() > state.ring.head().seq() && reader.doubts == state.doubts {
+            // The store told this reader more than the ring has heard yet.
+            state.any_ahead.store(true, Relaxed);
+        } else {
+            return Progress::OffRing;
+        }
+        state.seats[reader.seat].waiting.store(true, Relaxed);
+        state.any_waiting.store(true, Relaxed);
+        Progress::Waiting
+    }
+
+    /// Takes a notification, which may be late, repeated, or the first after some that were lost.
+    pub(super) fn notified(&self, run: Run) {
+        let mut state = self.state.write();
+        let (head, newest) = (state.ring.head(), run.head());
+        if run.continues(head) {
+            state.ring.extend(run);
+        } else if newest.seq() > head.seq() || state.ring.cursor_at(newest.seq()).is_some_and(|known| known != newest) {
+            state.rebuild(run);
+        } else {
+            return;
+        }
+        state.ring.fit(self.ring_size);
+        state.wake();
+    }
+
+    /// Takes what a read of the store found. `before` was the ring's head when that read began.
+    pub(super) fn observed(&self, before: Cursor, bounds: Bounds) {
+        let mut state = self.state.write();
+        // If the ring has moved meanwhile, it may know better than the read. If not, the store is right.
+        if state.ring.head() == before && before != bounds.head {
+            state.rebuild(Run::empty(bounds.head));
+            state.wake();
+        }
+        state.trim_to(bounds.floor);
+    }
+
+    pub(super) fn shelve(&self, page: Arc<Run>) {
+        let mut state = self.state.write();
+        state.shelf.truncate(SHELF_PAGES - 1);
+        state.shelf.push_front(page);
+    }
+
+    pub(super) fn polled(&self, before: Cursor, bounds: Bounds) {
+        self.observed(before, bounds);
+        let mut state = self.state.write();
+        state.doubts += 1;
+        if std::mem::take(state.any_ahead.get_mut()) {
+            state.wake();
+        }
+    }
+
+    pub(super) fn trim_to(&self, floor: Cursor) {
+        self.state.write().trim_to(floor);
+    }
+
+    /// Drops the frames that were here at the last call, and says whether the feed was unused both times.
+    pub(super) fn age(&self, in_use: bool) -> bool {
+        let state = &mut *self.state.write();
+        state.ring.drop_through(state.aged_seq);
+        state.aged_seq = state.ring.head().seq();
+        state.shelf = VecDeque::new();
+        std::mem::replace(&mut state.unused, !in_use) && !in_use
+    }
+}
+
+impl State {
+    fn run_for(&self, cursor: Cursor) -> Option<&Run> {
+        if self.ring.holds(cursor) {
+            return Some(&self.ring);
+        }
+        self.shelf.iter().map(Arc::as_ref).find(|page| page.continues(cursor))
+    }
+
+    /// Starts the ring anew. That resets nobody: a reader who is no longer on it asks the store.
+    fn rebuild(&mut self, run: Run) {
+        self.ring = run;
+        self.shelf.clear();
+        self.doubts += 1;
+    }
+
+    fn trim_to(&mut self, floor: Cursor) {
+        self.ring.drop_through(floor.seq());
+        self.shelf.retain(|page| page.base().seq() >= floor.seq());
+    }
+
+    fn wake(&mut self) {
+        if std::mem::take(self.any_waiting.get_mut()) {
+            for (_, seat) in &mut self.seats {
+                if std::mem::take(seat.waiting.get_mut()) {
+                    seat.bell.ring(seat.slot);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Gets stored messages to their subscribers. A subscription is a cursor into a ring that all of them share.
+//!
+//! The store is the truth. A ring follows it by notifications, which may be lost, and by polls.
+
+mod bell;
+mod feed;
+mod run;
+mod subscription;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use parking_lot::RwLock;
+use seqline_protocol::{Bounds, Channel, Cursor, Message};
+use seqline_store::{Listener, Store};
+
+pub(crate) use bell::Bell;
+pub(crate) use subscription::{CatchUp, Opened, Progress, Subscription};
+
+use self::{feed::Feed, run::Run};
+use crate::Limits;
+
+/// Feeds that housekeeping handles before it lets other work run.
+const CHUNK: usize = 512;
+
+pub(crate) struct Hub {
+    store: Arc<dyn Store>,
+    limits: Limits,
+    /// The channels that have subscribers, or had them a moment ago.
+    feeds: RwLock<IndexMap<Channel, Arc<Feed>>>,
+}
+
+impl Hub {
+    pub(crate) fn new(store: Arc<dyn Store>, limits: Limits) -> Arc<Self> {
+        let hub = Arc::new(Self { store, limits, feeds: RwLock::default() });
+        hub.store.listen(Arc::downgrade(&hub) as _);
+        hub
+    }
+
+    /// Drops a deleted channel's frames, so that nobody who is behind still gets them.
+    pub(crate) fn deleted(&self, channel: &Channel, bounds: Bounds) {
+        if let Some(feed) = self.find(channel) {
+            feed.trim_to(bounds.floor);
+        }
+    }
+
+    /// Compares every ring with the store, which catches a lost last notification and a rewind.
+    pub(crate) async fn poll_heads(&self) {
+        let feeds: Vec<_> = self.feeds.read().values().cloned().collect();
+        for feeds in feeds.chunks(CHUNK) {
+            let before: Vec<_> = feeds.iter().map(|feed| feed.head()).collect();
+            match self.store.bounds(feeds.iter().map(|feed| feed.channel.clone()).collect()).await {
+                Ok(bounds) => feeds
+                    .iter()
+                    .zip(before)
+                    .zip(bounds)
+                    .for_each(|((feed, before), bounds)| feed.polled(before, bounds)),
+                Err(error) => tracing::debug!("a poll of heads failed: {error}"),
+            }
+        }
+    }
+
+    /// Frees old frames, and the feeds that nobody has held since the last call.
+    pub(crate) async fn tidy(&self) {
+        let mut end = self.feeds.read().len();
+        while end > 0 {
+            let start = end.saturating_sub(CHUNK);
+            self.tidy_range(start..end);
+            end = start;
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn tidy_range(&self, range: std::ops::Range<usize>) {
+        let mut feeds = self.feeds.write();
+        // Backward, because a removal fills its place from the end.
+        for index in range.rev() {
+            if feeds[index].age(Arc::strong_count(&feeds[index]) > 1) {
+                feeds.swap_remove_index(index);
+            }
+        }
+    }
+
+    fn find(&self, channel: &Channel) -> Option<Arc<Feed>> {
+        self.feeds.read().get(channel).cloned()
+    }
+
+    /// The channel's feed, which hears of new messages for as long as it is held.
+    fn hold(&self, channel: &Channel) -> Arc<Feed> {
+        let new = || Arc::new(Feed::new(channel.clone(), self.limits.ring_size));
+        self.find(channel).unwrap_or_else(|| self.feeds.write().entry(channel.clone()).or_insert_with(new).clone())
+    }
+}
+
+impl Listener for Hub {
+    fn appended(&self, previous: Cursor, messages: Vec<Message>) {
+        if let Some(feed) = messages.first().and_then(|message| self.find(&message.channel)) {
+            feed.notified(Run::encode(previous, messages));
+        }
+    }
+}

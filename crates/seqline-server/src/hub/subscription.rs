@@ -1,0 +1,167 @@
+//! One subscriber's cursor: where it starts, and how it gets back on the ring from the store.
+
+use std::sync::Arc;
+
+use seqline_protocol::{After, Bounds, Channel, Cursor, Reply, Reset, ResetReason, Subscribe, Subscribed};
+use seqline_store::{Lost, Query, Read, Start, StoreError};
+
+use super::{
+    Bell, Hub,
+    feed::{Feed, Reader},
+    run::Run,
+};
+use crate::{Output, connection::send};
+
+/// What a subscription needs next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// Nothing: its bell will ring.
+    Waiting,
+    /// Another turn at the output.
+    More,
+    /// A read of the store.
+    OffRing,
+}
+
+/// What the subscriber wants in place of a replay that it can't or won't have.
+#[derive(Clone, Copy, Debug)]
+struct Fallback {
+    last: Option<u64>,
+    max_behind: Option<u64>,
+}
+
+/// A subscription whose start the store has confirmed, before it has a seat.
+pub(crate) struct Opened {
+    pub(crate) answer: Subscribed,
+    feed: Arc<Feed>,
+    fallback: Fallback,
+    doubts: u64,
+}
+
+pub(crate) struct Subscription {
+    feed: Arc<Feed>,
+    reader: Reader,
+    fallback: Fallback,
+}
+
+/// What a read of the store found for a subscription that was off the ring.
+pub(crate) struct CatchUp {
+    found: Found,
+    doubts: u64,
+}
+
+enum Found {
+    /// Another reader's page, or the ring, serves it by now.
+    Served,
+    Page(Arc<Run>),
+    Reset(ResetReason, Cursor),
+}
+
+impl Hub {
+    /// Finds where a subscription starts. The ring may be stale, so this always asks the store.
+    pub(crate) async fn open(&self, request: Subscribe) -> Result<Opened, StoreError> {
+        let Subscribe { channel, after, last, max_behind } = request;
+        let (feed, fallback) = (self.hold(&channel), Fallback { last, max_behind });
+        let doubts = feed.doubts();
+        let start = after.map_or(Start::Last(last.unwrap_or(0)), Start::After);
+        let read = self.read(&feed, Query::locate(start)).await?;
+        let (cursor, head, reset) = match within(read, after.and(max_behind)) {
+            Ok(slice) => (slice.previous, slice.bounds.head, None),
+            Err(lost) => {
+                let (cursor, head) = self.restart(&feed, lost, fallback).await?;
+                (cursor, head, Some(lost.reason))
+            }
+        };
+        Ok(Opened { answer: Subscribed { channel, cursor, head, reset }, feed, fallback, doubts })
+    }
+
+    /// Reads the store, and lets the feed learn from what it says.
+    async fn read(&self, feed: &Feed, query: Query) -> Result<Read, StoreError> {
+        let before = feed.head();
+        let read = self.store.read(feed.channel.clone(), query).await?;
+        feed.observed(before, read.as_ref().map_or_else(|lost| lost.bounds, |slice| slice.bounds));
+        Ok(read)
+    }
+
+    /// The cursor from which a subscription goes on after a reset, and the head.
+    async fn restart(&self, feed: &Feed, lost: Lost, fallback: Fallback) -> Result<(Cursor, Cursor), StoreError> {
+        let Bounds { head, floor } = lost.bounds;
+        let near = fallback.max_behind.is_none_or(|bound| head.seq() - floor.seq() <= bound);
+        let Some(last) = fallback.last else {
+            return Ok((if lost.reason == ResetReason::Expired && near { floor } else { head }, head));
+        };
+        let slice = self.read(feed, Query::locate(Start::Last(last))).await?.expect("only a cursor can be lost");
+        Ok((slice.previous, slice.bounds.head))
+    }
+
+    async fn find_next(&self, feed: &Feed, cursor: Cursor, fallback: Fallback) -> Result<Found, StoreError> {
+        let _turn = feed.turn.lock().await;
+        if feed.serves(cursor) {
+            return Ok(Found::Served);
+        }
+        let (max_messages, max_bytes) = (self.limits.page_messages, self.limits.page_size);
+        let read =
+            self.read(feed, Query { start: Start::After(After::Cursor(cursor)), max_messages, max_bytes }).await?;
+        // A first load begins `last` behind, which must not count against it.
+        match within(read, fallback.max_behind.map(|bound| bound.saturating_add(fallback.last.unwrap_or(0)))) {
+            Ok(slice) => {
+                let page = Arc::new(Run::encode(slice.previous, slice.messages));
+                feed.shelve(page.clone());
+                Ok(Found::Page(page))
+            }
+            Err(lost) => Ok(Found::Reset(lost.reason, self.restart(feed, lost, fallback).await?.0)),
+        }
+    }
+}
+
+/// Counts a read as lost if it starts more than `max_behind` messages before the head.
+fn within(read: Read, max_behind: Option<u64>) -> Read {
+    let slice = read?;
+    match max_behind {
+        Some(bound) if slice.bounds.head.seq() - slice.previous.seq() > bound => {
+            Err(Lost { reason: ResetReason::TooFarBehind, bounds: slice.bounds })
+        }
+        _ => Ok(slice),
+    }
+}
+
+impl Subscription {
+    /// Takes a seat at the feed. News will ring `bell` with `slot`.
+    pub(crate) fn new(Opened { answer, feed, fallback, doubts }: Opened, bell: Arc<Bell>, slot: usize) -> Self {
+        Self { reader: Reader { seat: feed.join(bell, slot), cursor: answer.cursor, doubts }, feed, fallback }
+    }
+
+    pub(crate) fn channel(&self) -> &Channel {
+        &self.feed.channel
+    }
+
+    /// Writes about `budget` bytes of messages.
+    pub(crate) fn deliver(&mut self, budget: usize, output: &mut impl Output) -> Progress {
+        self.feed.deliver(&mut self.reader, budget, output)
+    }
+
+    /// Asks the store what follows the cursor, which must not move until the answer is applied.
+    pub(crate) fn catch_up(&self, hub: Arc<Hub>) -> impl Future<Output = Result<CatchUp, StoreError>> + use<> {
+        let (feed, cursor, fallback, doubts) =
+            (self.feed.clone(), self.reader.cursor, self.fallback, self.feed.doubts());
+        async move { Ok(CatchUp { found: hub.find_next(&feed, cursor, fallback).await?, doubts }) }
+    }
+
+    pub(crate) fn apply(&mut self, CatchUp { found, doubts }: CatchUp, output: &mut impl Output) {
+        self.reader.cursor = match found {
+            Found::Served => return,
+            Found::Page(page) => page.write_after(self.reader.cursor, usize::MAX, output),
+            Found::Reset(reason, cursor) => {
+                send(output, None, Reply::Reset(Reset { channel: self.channel().clone(), reason, cursor }));
+                cursor
+            }
+        };
+        self.reader.doubts = doubts;
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.feed.leave(self.reader.seat);
+    }
+}

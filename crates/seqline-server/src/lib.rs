@@ -1,0 +1,21 @@
+//! The Seqline server: a [`Server`] puts a store behind WebSocket and HTTP.
+//!
+//! This crate is the inside of the `seqline` binary, whose settings and routes are the stable interface.
+
+mod api;
+mod auth;
+mod config;
+mod connection;
+mod history;
+mod hub;
+mod listener;
+mod meter;
+mod node;
+mod publish;
+mod registry;
+mod server;
+mod transport;
+
+pub use config::{Access, Config, Limits, Rule};
+pub use connection::{Close, Connection, Output};
+pub use server::Server;

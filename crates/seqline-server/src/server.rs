@@ -1,0 +1,75 @@
+//! A server's life: it serves, keeps house, and stops without losing an accepted write.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::Router;
+use seqline_store::Store;
+use tokio::{net::TcpListener, time};
+
+use crate::{Config, Connection, api, listener, node::Node};
+
+/// How often rings drop their old frames and idle meters go.
+const TIDY_INTERVAL: Duration = Duration::from_secs(2);
+
+/// One node, in front of a store.
+#[derive(Clone)]
+pub struct Server {
+    node: Arc<Node>,
+}
+
+impl Server {
+    /// A server that isn't listening yet.
+    pub fn new(config: Config, store: Arc<dyn Store>) -> Self {
+        Self { node: Arc::new(Node::new(config, store)) }
+    }
+
+    /// Serves Seqline's routes and `extra` until `stop` resolves. Returns when every accepted write is stored,
+    /// clients have been told to come back, and the store is closed.
+    pub async fn run(self, socket: TcpListener, extra: Router, stop: impl Future<Output = ()>) {
+        let node = &self.node;
+        let serve = async {
+            listener::accept_until(node, socket, api::router(node.clone(), extra), stop).await;
+            node.sockets.close();
+            if time::timeout(node.config.shutdown_timeout, node.sockets.wait()).await.is_err() {
+                tracing::warn!("stopping without {} connections that did not finish in time", node.sockets.len());
+            }
+        };
+        tokio::select! {
+            () = serve => {}
+            () = self.keep_house() => {}
+        }
+        if let Err(error) = node.store.close().await {
+            tracing::warn!("the store did not close cleanly: {error}");
+        }
+    }
+
+    /// A connection for a transport of your own, which must also run [`Server::keep_house`].
+    pub fn connect(&self) -> Connection {
+        Connection::new(self.node.clone())
+    }
+
+    /// Applies retention, polls heads and frees what is idle, for as long as it is polled.
+    pub async fn keep_house(&self) {
+        let node = &self.node;
+        let sweep = async {
+            loop {
+                let rest = node.store.sweep().await.inspect_err(|error| tracing::debug!("a sweep failed: {error}"));
+                time::sleep(rest.unwrap_or_default().max(node.config.sweep_interval)).await;
+            }
+        };
+        let poll = async {
+            loop {
+                time::sleep(node.store.poll_interval()).await;
+                node.hub.poll_heads().await;
+            }
+        };
+        let tidy = async {
+            loop {
+                time::sleep(TIDY_INTERVAL).await;
+                node.hub.tidy().await;
+                node.sends.tidy(time::Instant::now());
+            }
+        };
+        tokio::join!(sweep, poll, tidy);
+    }
+}

@@ -1,0 +1,3 @@
+//! The ways in which frames travel. A transport knows nothing of channels.
+
+pub(crate) mod websocket;

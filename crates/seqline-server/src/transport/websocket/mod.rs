@@ -1,0 +1,87 @@
+//! `GET /v1/ws`: one frame in each text message.
+
+mod codec;
+mod socket;
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use axum::{
+    extract::{Request, State},
+    http::{HeaderName, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper_util::rt::TokioIo;
+use seqline_protocol::{Error, ErrorCode};
+use tungstenite::Message;
+
+use self::{
+    codec::Outgoing,
+    socket::{Peer, Socket},
+};
+use crate::{
+    Close, Connection,
+    api::{Failure, origin},
+    node::Node,
+};
+
+pub(crate) async fn upgrade(State(node): State<Arc<Node>>, mut request: Request) -> Result<Response, Failure> {
+    let allowed = origin::check(&node.config, request.headers());
+    let (response, upgrade) = handshake(&mut request)?;
+    node.sockets.clone().spawn(async move {
+        let Some(mut socket) = open(upgrade, node.config.limits.frame_size, node.config.limits.output_size).await
+        else {
+            return;
+        };
+        match allowed {
+            Ok(()) => socket.serve(Connection::new(node)).await,
+            // Browsers hide the status of a failed handshake, so the refusal has to come as a frame.
+            Err(error) => socket.refuse(error).await,
+        }
+    });
+    Ok(response)
+}
+
+fn handshake(request: &mut Request) -> Result<(Response, OnUpgrade), Error> {
+    let upgrade = request.extensions_mut().remove::<OnUpgrade>();
+    let value = |name: HeaderName| request.headers().get(name).map(|value| value.as_bytes());
+    let is_websocket = value(header::UPGRADE).is_some_and(|name| name.eq_ignore_ascii_case(b"websocket"))
+        && value(header::SEC_WEBSOCKET_VERSION) == Some(b"13");
+    let (Some(upgrade), Some(key), true) = (upgrade, value(header::SEC_WEBSOCKET_KEY), is_websocket) else {
+        let message = "this route takes a WebSocket; a proxy must pass the `Upgrade` and `Connection` headers on";
+        return Err(Error::new(ErrorCode::BadRequest, message));
+    };
+    let accept = tungstenite::handshake::derive_accept_key(key);
+    let headers =
+        [(header::CONNECTION, "upgrade"), (header::UPGRADE, "websocket"), (header::SEC_WEBSOCKET_ACCEPT, &accept)];
+    Ok(((StatusCode::SWITCHING_PROTOCOLS, headers).into_response(), upgrade))
+}
+
+async fn open(upgrade: OnUpgrade, frame_size: usize, output_size: usize) -> Option<Socket<TokioIo<Upgraded>>> {
+    Some(Socket::new(TokioIo::new(upgrade.await.ok()?), frame_size, output_size))
+}
+
+impl Peer for Connection {
+    fn wants_input(&self, output: &Outgoing) -> bool {
+        self.wants_input(output)
+    }
+
+    fn alive(&mut self) {
+        self.alive();
+    }
+
+    fn receive(&mut self, message: Message, output: &mut Outgoing) {
+        match message {
+            Message::Text(json) => self.receive(&json, output),
+            Message::Binary(bytes) => self.receive_other(bytes.len(), Some("send frames as text messages, not binary")),
+            control => self.receive_other(control.len(), None),
+        }
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>, output: &mut Outgoing) -> Poll<Close> {
+        self.poll(cx, output)
+    }
+}

@@ -1,0 +1,52 @@
+//! `seqline demo`: the chat's files, and the one route that an application's own backend would have.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json, Router,
+    body::Bytes,
+    extract::State,
+    http::{StatusCode, header},
+    routing::{get, post},
+};
+use seqline_protocol::{Error, ErrorCode, Grants, UserId};
+use seqline_server::Config;
+use serde_json::{Value, json};
+
+use super::token::mint;
+
+const FILES: [(&str, &str, &str); 4] = [
+    ("/", "text/html; charset=utf-8", include_str!("../../assets/demo/index.html")),
+    ("/app.js", "text/javascript; charset=utf-8", include_str!("../../assets/demo/app.js")),
+    ("/style.css", "text/css; charset=utf-8", include_str!("../../assets/demo/style.css")),
+    ("/icon.svg", "image/svg+xml", include_str!("../../assets/demo/icon.svg")),
+];
+
+pub(crate) fn routes(config: &Config) -> Router {
+    let router = Router::new().route("/demo/token", post(sign_in)).with_state(Arc::from(config.token_secret.as_str()));
+    FILES.into_iter().fold(router, |router, (path, content_type, content)| {
+        let headers = [
+            (header::CONTENT_TYPE, content_type),
+            (header::CACHE_CONTROL, "no-cache"),
+            (header::CONTENT_SECURITY_POLICY, "default-src 'self'; connect-src 'self' ws: wss:"),
+        ];
+        router.route(path, get((headers, content)))
+    })
+}
+
+async fn sign_in(State(secret): State<Arc<str>>, body: Bytes) -> (StatusCode, Json<Value>) {
+    let Some(user) = nickname(&body) else {
+        let error = Error::new(ErrorCode::BadRequest, "a nickname is 1-32 characters, with no control characters");
+        return (StatusCode::BAD_REQUEST, Json(json!({ "error": error })));
+    };
+    let rooms = vec!["room:*".parse().expect("this is a pattern")];
+    let grants = Grants { subscribe: rooms.clone(), publish: rooms };
+    let token = mint(&secret, &user, &grants, Duration::from_secs(3600)).expect("the secret is not empty");
+    (StatusCode::OK, Json(json!({ "user": user, "token": token })))
+}
+
+fn nickname(body: &[u8]) -> Option<UserId> {
+    let body: Value = serde_json::from_slice(body).ok()?;
+    let name = body["nickname"].as_str()?.trim();
+    (name.chars().count() <= 32 && !name.contains(char::is_control)).then(|| name.parse().ok())?
+}

@@ -1,0 +1,103 @@
+//! Reads `seqline.toml`. Every error names the file, the line and the key.
+
+use std::{fs, ops::Range, path::Path};
+
+use anyhow::{Context, Error, Result, anyhow, bail};
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+
+use super::{
+    ChannelRule, Settings, nearest,
+    table::{CHANNEL_SETTINGS, SETTINGS, Setting},
+};
+
+struct File<'a> {
+    path: &'a Path,
+    text: &'a str,
+}
+
+pub(super) fn apply(settings: &mut Settings, path: &Path) -> Result<()> {
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| anyhow!("{} is not UTF-8 text: save it as UTF-8", path.display()))?;
+    let file = File { path, text: text.trim_start_matches('\u{feff}') };
+    // The parser's own display would quote the line, which may hold a secret.
+    let root =
+        DeTable::parse(file.text).map_err(|error| file.error(error.span().unwrap_or_default(), error.message()))?;
+
+    for (key, value) in root.get_ref() {
+        match (&**key.get_ref(), value.get_ref()) {
+            ("limits", DeValue::Table(limits)) => {
+                for (key, value) in limits {
+                    file.set(settings, SETTINGS, &format!("limits.{}", key.get_ref()), key.span(), value.get_ref())?;
+                }
+            }
+            ("limits", _) => return Err(file.error(key.span(), "`limits` is a section: begin it with [limits]")),
+            ("channels", DeValue::Array(rules)) => {
+                settings.channels = rules.iter().map(|rule| file.rule(rule)).collect::<Result<_>>()?
+            }
+            ("channels", _) => {
+                return Err(file.error(key.span(), "begin each rule with [[channels]], in double brackets"));
+            }
+            (name, value) => file.set(settings, SETTINGS, name, key.span(), value)?,
+        }
+    }
+    // A service's working folder is anyone's guess, so a relative path starts at the file.
+    if root.get_ref().contains_key("data") {
+        settings.data = path.parent().unwrap_or(path).join(&settings.data);
+    }
+    Ok(())
+}
+
+impl File<'_> {
+    fn rule(&self, table: &Spanned<DeValue<'_>>) -> Result<ChannelRule> {
+        let mut rule = ChannelRule::default();
+        for (key, value) in table.get_ref().as_table().into_iter().flatten() {
+            self.set(&mut rule, CHANNEL_SETTINGS, key.get_ref(), key.span(), value.get_ref())?;
+        }
+        match rule.pattern {
+            Some(_) => Ok(rule),
+            None => Err(self.error(table.span(), "this [[channels]] rule needs a `match`, such as \"room:*\"")),
+        }
+    }
+
+    fn set<T>(
+        &self,
+        target: &mut T,
+        known: &[Setting<T>],
+        key: &str,
+        at: Range<usize>,
+        value: &DeValue<'_>,
+    ) -> Result<()> {
+        let Some((_, set)) = known.iter().find(|(name, _)| *name == key) else {
+            let leaf = key.trim_start_matches("limits.");
+            let hint = if SETTINGS.iter().any(|(name, _)| *name == leaf) {
+                format!("`{leaf}` belongs at the top of the file, before any section")
+            } else {
+                let names = known.iter().map(|(name, _)| *name).chain(["limits", "channels"]);
+                format!("did you mean `{}`?", nearest(key, names))
+            };
+            return Err(self.error(at, &format!("unknown setting `{}`; {hint}", key.escape_debug())));
+        };
+        as_text(value).and_then(|text| set(target, &text)).map_err(|error| self.error(at, &format!("`{key}`: {error}")))
+    }
+
+    fn error(&self, at: Range<usize>, message: &str) -> Error {
+        let line = 1 + self.text.bytes().take(at.start).filter(|byte| *byte == b'\n').count();
+        anyhow!("{}, line {line}: {message}", self.path.display())
+    }
+}
+
+/// A value as its variable would spell it.
+fn as_text(value: &DeValue<'_>) -> Result<String> {
+    Ok(match value {
+        DeValue::String(text) => text.to_string(),
+        DeValue::Integer(number) => i128::from_str_radix(number.as_str(), number.radix())?.to_string(),
+        DeValue::Array(items) => {
+            items.iter().map(|item| as_text(item.get_ref())).collect::<Result<Vec<_>>>()?.join(",")
+        }
+        other => bail!("expected text in quotes or a whole number, not a {}", other.type_str()),
+    })
+}

@@ -1,0 +1,134 @@
+//! Gathers the settings: flags beat `SEQLINE_*` variables, which beat the file.
+
+mod file;
+mod table;
+pub(crate) mod values;
+
+use std::{
+    env,
+    net::{Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use seqline_protocol::Pattern;
+use seqline_server::{Access, Config, Rule};
+use seqline_store::{Policy, Retention};
+
+use self::table::SETTINGS;
+
+const DEFAULT_FILE: &str = "seqline.toml";
+/// Variables that are read elsewhere, and have no key in the file.
+const OTHER_VARIABLES: [&str; 2] = ["SEQLINE_CONFIG", "SEQLINE_LOG"];
+
+/// The flags that say where settings and keys are.
+#[derive(clap::Args)]
+pub(crate) struct Source {
+    /// The data folder [default: seqline-data]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// The settings file [default: seqline.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+pub(crate) struct Settings {
+    pub(crate) listen: SocketAddr,
+    pub(crate) data: PathBuf,
+    /// Its keys are empty unless they were given, and its rules are in `channels`.
+    pub(crate) server: Config,
+    /// Its rules are in `channels`.
+    policy: Policy,
+    channels: Vec<ChannelRule>,
+}
+
+/// One `[[channels]]` table. Retention that it leaves out is that of the top level.
+#[derive(Default)]
+struct ChannelRule {
+    pattern: Option<Pattern>,
+    keep: Option<Option<Duration>>,
+    keep_last: Option<u64>,
+    subscribe: Access,
+    publish: Access,
+}
+
+impl Settings {
+    pub(crate) fn load(source: &Source) -> Result<Self> {
+        let mut settings = Self {
+            listen: (Ipv4Addr::LOCALHOST, 7878).into(),
+            data: "seqline-data".into(),
+            server: Config::new("", ""),
+            policy: Policy::default(),
+            channels: Vec::new(),
+        };
+        let named = source
+            .config
+            .clone()
+            .or_else(|| env::var_os("SEQLINE_CONFIG").filter(|path| !path.is_empty()).map(Into::into));
+        if let Some(path) = named.or_else(|| Path::new(DEFAULT_FILE).exists().then(|| DEFAULT_FILE.into())) {
+            file::apply(&mut settings, &path)?;
+        }
+        settings.apply_variables()?;
+        if let Some(data) = &source.data {
+            settings.data.clone_from(data);
+        }
+        let limits = &settings.server.limits;
+        ensure!(
+            limits.frame_size >= limits.message_size.saturating_add(1024),
+            "limits.frame_size must be at least 1 KiB more than limits.message_size, or the largest message can't be sent"
+        );
+        Ok(settings)
+    }
+
+    pub(crate) fn policy(&self) -> Policy {
+        let default = self.policy.retention;
+        let retention = |rule: &ChannelRule| Retention {
+            keep: rule.keep.unwrap_or(default.keep),
+            keep_last: rule.keep_last.or(default.keep_last),
+        };
+        Policy {
+            rules: self.rules().map(|(pattern, rule)| (pattern, retention(rule))).collect(),
+            ..self.policy.clone()
+        }
+    }
+
+    pub(crate) fn server_config(&self) -> Config {
+        let mut config = self.server.clone();
+        config.rules = self
+            .rules()
+            .map(|(pattern, rule)| Rule { pattern, subscribe: rule.subscribe, publish: rule.publish })
+            .collect();
+        config
+    }
+
+    fn rules(&self) -> impl Iterator<Item = (Pattern, &ChannelRule)> {
+        self.channels.iter().filter_map(|rule| Some((rule.pattern.clone()?, rule)))
+    }
+
+    fn apply_variables(&mut self) -> Result<()> {
+        let names: Vec<_> =
+            SETTINGS.iter().map(|(key, _)| format!("SEQLINE_{}", key.replace('.', "_").to_uppercase())).collect();
+        for (name, value) in env::vars_os().filter(|(_, value)| !value.is_empty()) {
+            let Some(name) = name.to_str().filter(|name| name.starts_with("SEQLINE_")) else { continue };
+            if let Some(index) = names.iter().position(|known| known == name) {
+                let value = value.to_str().ok_or_else(|| anyhow!("{name} is not UTF-8"))?;
+                SETTINGS[index].1(self, value).with_context(|| name.to_owned())?;
+            } else if !OTHER_VARIABLES.contains(&name) {
+                // Only a warning, and only for a near miss: orchestrators set variables with a service's name too.
+                let near = nearest(name, names.iter().map(String::as_str).chain(OTHER_VARIABLES));
+                if strsim::damerau_levenshtein(name, near) <= 2 {
+                    tracing::warn!("{name} is not a setting and is ignored; did you mean {near}?");
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The known name that a mistyped one most likely meant. One that only lacks or has a section comes first.
+fn nearest<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> &'a str {
+    let leaf = |name: &str| name.rsplit('.').next().unwrap_or_default().to_owned();
+    let likeness = |name: &&str| (strsim::jaro_winkler(&leaf(wrong), &leaf(name)) * 1e6) as u32;
+    known.max_by_key(likeness).unwrap_or_default()
+}

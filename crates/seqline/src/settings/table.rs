@@ -1,0 +1,90 @@
+//! Every setting's key, and how its text is taken. The file and the variables both go through here.
+
+use anyhow::{Result, bail};
+use seqline_server::Access;
+
+use super::{
+    ChannelRule, Settings,
+    values::{address, count, duration, lifetime, origins, secret, size},
+};
+
+pub(super) type Setting<T> = (&'static str, fn(&mut T, &str) -> Result<()>);
+
+/// Lists settings as `"key" => field: parser`.
+macro_rules! settings {
+    ($($key:literal => $($field:ident).+: $parse:expr,)*) => {
+        &[$(($key, |target, text| {
+            target.$($field).+ = $parse(text)?.into();
+            Ok(())
+        })),*]
+    };
+}
+
+pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
+    "listen" => listen: address,
+    "data" => data: str::parse::<std::path::PathBuf>,
+    "api_key" => server.api_key: secret,
+    "token_secret" => server.token_secret: secret,
+    "allowed_origins" => server.allowed_origins: origins,
+    "keep" => policy.retention.keep: lifetime,
+    "keep_last" => policy.retention.keep_last: count::<u64>,
+    "forget_after" => policy.forget_after: lifetime,
+    "dedupe_window" => policy.dedupe_window: duration,
+    "heartbeat" => server.heartbeat: duration,
+    "sweep_interval" => server.sweep_interval: duration,
+    "shutdown_timeout" => server.shutdown_timeout: duration,
+    "limits.message_size" => server.limits.message_size: size,
+    "limits.message_depth" => server.limits.message_depth: count::<usize>,
+    "limits.frame_size" => server.limits.frame_size: size,
+    "limits.batch_messages" => server.limits.batch_messages: count::<usize>,
+    "limits.subscriptions" => server.limits.subscriptions: count::<usize>,
+    "limits.connections_per_user" => server.limits.connections_per_user: count::<usize>,
+    "limits.sends_per_second" => server.limits.sends_per_second: count::<usize>,
+    "limits.send_burst" => server.limits.send_burst: count::<usize>,
+    "limits.frames_per_second" => server.limits.frames_per_second: count::<usize>,
+    "limits.frame_burst" => server.limits.frame_burst: count::<usize>,
+    "limits.page_messages" => server.limits.page_messages: count::<usize>,
+    "limits.page_size" => server.limits.page_size: size,
+    "limits.output_size" => server.limits.output_size: size,
+    "limits.ring_size" => server.limits.ring_size: size,
+    "limits.hello_timeout" => server.limits.hello_timeout: duration,
+    "limits.header_timeout" => server.limits.header_timeout: duration,
+};
+
+pub(super) const CHANNEL_SETTINGS: &[Setting<ChannelRule>] = settings! {
+    "match" => pattern: str::parse::<seqline_protocol::Pattern>,
+    "keep" => keep: lifetime,
+    "keep_last" => keep_last: count::<u64>,
+    "subscribe" => subscribe: readers,
+    "publish" => publish: senders,
+};
+
+fn readers(text: &str) -> Result<Access> {
+    Ok(match text {
+        "granted" => Access::Granted,
+        "users" => Access::Users,
+        "anyone" => Access::Anyone,
+        _ => bail!("expected \"granted\", \"users\" or \"anyone\", not {text:?}"),
+    })
+}
+
+fn senders(text: &str) -> Result<Access> {
+    match readers(text) {
+        Ok(access) if access != Access::Anyone => Ok(access),
+        _ => bail!("expected \"granted\" or \"users\" (sending always takes a user), not {text:?}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_setting() {
+        let manual =
+            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md")).unwrap();
+        for key in SETTINGS.iter().map(|(key, _)| key).chain(CHANNEL_SETTINGS.iter().map(|(key, _)| key)) {
+            assert!(manual.contains(&format!("| `{key}` |")), "docs/configuration.md lacks {key}");
+        }
+    }
+}

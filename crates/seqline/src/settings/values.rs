@@ -1,0 +1,68 @@
+//! Reads the values of settings, with errors that show what is expected.
+
+use std::{
+    net::{SocketAddr, ToSocketAddrs},
+    time::Duration,
+};
+
+use anyhow::{Result, anyhow, ensure};
+
+const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
+
+pub(crate) fn address(text: &str) -> Result<SocketAddr> {
+    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| anyhow!("expected a host and a port such as \"127.0.0.1:7878\", not {text:?}"))
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration> {
+    let parsed =
+        humantime::parse_duration(text).ok().filter(|time| (Duration::from_millis(1)..=LONGEST).contains(time));
+    parsed.ok_or_else(|| {
+        anyhow!("expected a time from 1 ms to 100 years, such as \"500ms\", \"15s\" or \"30d\", not {text:?}")
+    })
+}
+
+/// A duration, or `forever`.
+pub(super) fn lifetime(text: &str) -> Result<Option<Duration>> {
+    if text == "forever" {
+        return Ok(None);
+    }
+    duration(text)
+        .map(Some)
+        .map_err(|_| anyhow!("expected a time such as \"12h\" or \"30d\", or \"forever\", not {text:?}"))
+}
+
+pub(super) fn count<T: TryFrom<u32>>(text: &str) -> Result<T> {
+    let parsed = text.parse::<u32>().ok().filter(|count| *count > 0).and_then(|count| count.try_into().ok());
+    parsed.ok_or_else(|| anyhow!("expected a whole number from 1 to {}, not {text:?}", u32::MAX))
+}
+
+pub(super) fn size(text: &str) -> Result<usize> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let units = [("", 1), ("B", 1), ("KB", 1000), ("KiB", 1 << 10), ("MB", 1_000_000), ("MiB", 1 << 20)];
+    let factor = units.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim())).map(|(_, factor)| factor);
+    let bytes = number.parse::<usize>().ok().zip(factor).and_then(|(number, factor)| number.checked_mul(factor));
+    bytes
+        .filter(|bytes| (1..=128 << 20).contains(bytes))
+        .ok_or_else(|| anyhow!("expected a size up to 128 MiB, such as 4096, \"64KiB\" or \"1MiB\", not {text:?}"))
+}
+
+/// Origins with commas between them, as browsers spell them.
+pub(super) fn origins(text: &str) -> Result<Vec<String>> {
+    let read = |origin: &str| {
+        let origin = origin.trim_end_matches('/').to_ascii_lowercase();
+        let is_exact = origin.split_once("://").is_some_and(|(_, host)| !host.contains(['/', '*', ' ']));
+        ensure!(
+            is_exact,
+            "expected exact origins such as \"https://example.com\" (leave it out to allow all), not {origin:?}"
+        );
+        Ok(origin)
+    };
+    text.split(',').map(str::trim).filter(|origin| !origin.is_empty()).map(read).collect()
+}
+
+/// An error here never repeats the value.
+pub(crate) fn secret(text: &str) -> Result<String> {
+    ensure!(!text.trim().is_empty(), "expected a secret, not empty text");
+    Ok(text.to_owned())
+}
