@@ -1,0 +1,131 @@
+/** The chat in real Chromium, as the real binary serves it. */
+
+import type { Browser } from "puppeteer-core";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { range } from "../sdk/test/support/recorder.js";
+import { ChatWindow, launchChromium } from "./support/browser.js";
+import { Server } from "./support/server.js";
+
+const LOBBY = "room:lobby";
+
+let browser: Browser;
+beforeAll(async () => {
+  browser = await launchChromium();
+});
+afterAll(() => browser?.close());
+
+const startDemo = () => Server.start({ command: "demo" });
+const visit = async (server: Server, nickname: string) => (await ChatWindow.open(browser, server)).signIn(nickname);
+const lines = (first: number, last: number, prefix = "line") => range(first, last).map((n) => `${prefix} ${n}`);
+const asChat = (texts: string[]) => texts.map((text) => ({ text }));
+
+test("two windows type through a kill -9, and both show every message once, in the same order", async () => {
+  const server = await startDemo();
+  const windows = { alice: await visit(server, "alice"), bob: await visit(server, "bob") };
+  const bothType = (first: number, last: number) =>
+    Promise.all(
+      Object.entries(windows).map(async ([name, window]) => {
+        for (const line of lines(first, last, name)) await window.say(line);
+      }),
+    );
+
+  const typing = bothType(1, 12);
+  await expect.poll(async () => (await windows.alice.messages()).length).toBeGreaterThan(3);
+  await server.kill("SIGKILL");
+  await typing;
+  await bothType(13, 15);
+  expect(await windows.bob.drafts()).toContain("bob 15");
+  await expect.poll(() => windows.alice.text("#banner-text")).toMatch(/^Reconnecting, attempt \d+, in \d+ s$/);
+  await Promise.all([server.run(), bothType(16, 20)]);
+
+  // The chat has the SDK's own delays, of which one may last 30 s.
+  await expect.poll(() => server.stored(LOBBY), { timeout: 40_000, interval: 100 }).toHaveLength(40);
+  const order = ((await server.stored(LOBBY)) as { text: string }[]).map(({ text }) => text);
+  for (const [name, window] of Object.entries(windows)) {
+    expect(order.filter((line) => line.startsWith(name))).toEqual(lines(1, 20, name));
+    await expect.poll(() => window.messages()).toEqual(order);
+    expect(await window.texts("#messages .mine .text")).toEqual(lines(1, 20, name));
+    expect([await window.drafts(), await window.text("#banner-text")]).toEqual([[], ""]);
+  }
+});
+
+test("with the network cut a message waits, and then takes its place after what was missed", async () => {
+  const server = await startDemo();
+  const alice = await visit(server, "alice");
+  await expect.poll(() => alice.text("#notice")).toMatch(/Say hello/);
+  await alice.cutNetwork();
+  expect(await alice.text("#banner-text")).toBe("Offline: your messages will be sent when you're back");
+  await alice.say("regretted");
+  await alice.say("written offline");
+  await alice.page.click("#drafts button");
+  await server.publish(LOBBY, asChat(["missed"]));
+  expect([await alice.messages(), await alice.drafts()]).toEqual([[], ["written offline"]]);
+
+  await alice.restoreNetwork();
+  await expect.poll(() => alice.messages()).toEqual(["missed", "written offline"]);
+  expect([await alice.drafts(), await alice.text("#banner-text")]).toEqual([[], ""]);
+});
+
+test("shows the last 50 messages, and scrolls back to the first without losing its place", async () => {
+  const server = await startDemo();
+  await server.publish(LOBBY, asChat(lines(1, 120)));
+  const alice = await visit(server, "alice");
+  await expect.poll(() => alice.messages()).toEqual(lines(71, 120));
+  for (const first of [21, 1]) {
+    const top = await alice.page.$("#messages li");
+    await alice.page.$eval("#timeline", (timeline) => timeline.scrollTo(0, 0));
+    await expect.poll(() => alice.messages()).toEqual(lines(first, 120));
+    expect(await top?.isIntersectingViewport()).toBe(true);
+  }
+  expect(await alice.text("#earlier")).toBe("");
+});
+
+test("replays 200 missed messages, and jumps to the latest when there are more", async () => {
+  const server = await startDemo();
+  const alice = await visit(server, "alice");
+  await expect.poll(() => alice.text("#notice")).toMatch(/Say hello/);
+  for (const { missed, shown } of [
+    { missed: lines(1, 200), shown: lines(1, 200) },
+    { missed: lines(201, 401), shown: lines(352, 401) },
+  ]) {
+    await alice.cutNetwork();
+    await server.publish(LOBBY, asChat(missed));
+    await alice.restoreNetwork();
+    await expect.poll(() => alice.messages()).toEqual(shown);
+  }
+  expect(await alice.text("#toast")).toMatch(/jumped to the latest/);
+});
+
+test("messages and nicknames stay text, whatever they look like", async () => {
+  const server = await startDemo();
+  const markup = '<img src="x" onerror="alert(1)"><b>bold</b> &amp;';
+  const eve = await visit(server, "<b>eve</b>");
+  await eve.say(markup);
+  await expect.poll(() => eve.messages()).toEqual([markup]);
+  await server.publish(LOBBY, [null, { text: ["<b>"] }]);
+  const bob = await visit(server, "bob");
+  await expect.poll(() => bob.messages()).toEqual([markup, "null", '{"text":["<b>"]}']);
+  expect(await bob.texts(".author")).toContain("<b>eve</b>");
+  for (const { page } of [eve, bob]) expect(await page.$$("b, #timeline img")).toEqual([]);
+});
+
+test("rooms are apart, and a reload keeps the nickname and the room", async () => {
+  const alice = await visit(await startDemo(), "alice");
+  await alice.say("in the lobby");
+  await alice.enter("#join-name", "Tea / Cake");
+  await expect.poll(() => alice.text("#notice")).toMatch(/#tea-cake/);
+  await alice.say("over tea");
+  await expect.poll(() => alice.messages()).toEqual(["over tea"]);
+  await alice.page.reload();
+  await expect.poll(() => alice.texts(".mine .text")).toEqual(["over tea"]);
+  await alice.page.click('a[href="#lobby"]');
+  await expect.poll(() => alice.messages()).toEqual(["in the lobby"]);
+});
+
+test("a nickname that the server refuses is explained, and another can be tried", async () => {
+  const window = await ChatWindow.open(browser, await startDemo());
+  await window.enter("#nickname", "   ");
+  await expect.poll(() => window.text("#sign-in-error")).toMatch(/nickname/i);
+  await window.signIn("alice");
+  expect(await window.text("#my-name")).toBe("alice");
+});

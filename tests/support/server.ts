@@ -1,0 +1,113 @@
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { createHmac } from "node:crypto";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { Message } from "seqline";
+import { onTestFinished } from "vitest";
+
+const BINARY = process.env.SEQLINE_BIN ?? fileURLToPath(new URL("../../target/debug/seqline", import.meta.url));
+const API_KEY = "an-api-key-that-only-tests-ever-use";
+const TOKEN_SECRET = "a-token-secret-that-only-tests-ever-use";
+
+/** Taken before any test moves the device's clock, since the backend's stays right. */
+const backendNow = Date.now;
+
+export interface ServerOptions {
+  command?: "serve" | "demo";
+  /** `SEQLINE_*` variables. */
+  env?: Record<string, string>;
+  /** The text of the configuration file. */
+  config?: string;
+}
+
+export function mintToken(user: string, { ttlMs = 3_600_000, rooms = "room:*" } = {}): string {
+  const claims = { sub: user, exp: (backendNow() + ttlMs) / 1000, seqline: { subscribe: [rooms], publish: [rooms] } };
+  const parts = [{ alg: "HS256", typ: "JWT" }, claims];
+  const signed = parts.map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
+  return `${signed}.${createHmac("sha256", TOKEN_SECRET).update(signed).digest("base64url")}`;
+}
+
+/** The real binary on a folder of its own, and the backend's view of it. Both go when the test ends. */
+export class Server {
+  port = 0;
+  readonly #options: ServerOptions;
+  readonly #folder = mkdtempSync(join(tmpdir(), "seqline-test-"));
+  #process: ChildProcess | undefined;
+
+  private constructor(options: ServerOptions) {
+    this.#options = options;
+    writeFileSync(join(this.#folder, "seqline.toml"), options.config ?? "");
+    onTestFinished(async () => {
+      await this.kill();
+      rmSync(this.#folder, { recursive: true });
+    });
+  }
+
+  static async start(options: ServerOptions = {}): Promise<Server> {
+    if (!existsSync(BINARY)) throw new Error(`${BINARY} is missing: run \`cargo build -p seqline\` or set SEQLINE_BIN`);
+    const server = new Server(options);
+    await server.run();
+    return server;
+  }
+
+  get url(): string {
+    return `http://127.0.0.1:${this.port}`;
+  }
+
+  get dataFolder(): string {
+    return join(this.#folder, "data");
+  }
+
+  get residentBytes(): number {
+    return 1024 * Number(execFileSync("ps", ["-o", "rss=", "-p", String(this.#process?.pid)]));
+  }
+
+  /** Starts the process, on the same port and data if it ran before. */
+  async run(): Promise<void> {
+    const { command = "serve", env } = this.#options;
+    const flags = ["--listen", `127.0.0.1:${this.port}`, "--data", this.dataFolder, "--config", "seqline.toml"];
+    const child = spawn(BINARY, [command, ...flags], {
+      cwd: this.#folder,
+      env: { SEQLINE_API_KEY: API_KEY, SEQLINE_TOKEN_SECRET: TOKEN_SECRET, ...env },
+    });
+    this.#process = child;
+    this.port = await new Promise((resolve, reject) => {
+      let [output, log] = ["", ""];
+      child.stdout.on("data", (chunk) => {
+        output += chunk;
+        const port = /http:\/\/127\.0\.0\.1:(\d+)\D/.exec(output)?.[1];
+        if (port) resolve(Number(port));
+      });
+      child.stderr.on("data", (chunk) => {
+        log += chunk;
+      });
+      child.on("error", reject);
+      child.on("close", () => reject(new Error(`the server ended before it was ready:\n${log}`)));
+    });
+  }
+
+  async kill(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
+    if (this.#process?.kill(signal)) await once(this.#process, "exit");
+  }
+
+  async request(method: string, path: string, body?: string): Promise<Response> {
+    const headers = { authorization: `Bearer ${API_KEY}`, "content-type": "application/json" };
+    const response = await fetch(`${this.url}/v1/${path}`, { method, headers, body });
+    if (!response.ok) throw new Error(`${method} ${path}: ${response.status} ${await response.text()}`);
+    return response;
+  }
+
+  async publish(channel: string, values: unknown[]): Promise<void> {
+    await this.request("POST", "publish", JSON.stringify({ messages: values.map((data) => ({ channel, data })) }));
+  }
+
+  /** The data of a channel's newest 200 messages. */
+  async stored(channel: string): Promise<unknown[]> {
+    const response = await this.request("GET", `channels/${encodeURIComponent(channel)}/messages?limit=200`);
+    const { messages }: { messages: Message[] } = await response.json();
+    return messages.map(({ data }) => data);
+  }
+}
