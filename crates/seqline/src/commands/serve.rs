@@ -37,6 +37,9 @@ pub(crate) async fn run(args: Args, demo: Option<fn(&Config) -> Router>) -> Resu
     let curl_key = Key::Api.in_shell(&settings)?;
     settings.server.api_key = Key::Api.find_or_make(&settings)?;
     settings.server.token_secret = Key::TokenSecret.find_or_make(&settings)?;
+    if settings.server.api_key.len().min(settings.server.token_secret.len()) < 32 {
+        tracing::warn!("the API key or the token secret is short enough to guess; use 32 random characters or more");
+    }
     // Nobody may be reading standard output, and that is no reason not to serve.
     let _ = greet(socket.local_addr()?, &settings, &curl_key, demo.is_some());
 

@@ -1,0 +1,9 @@
+//! The server's rules: most on a paused clock with no sockets, the rest over real ones.
+
+mod access;
+mod http;
+mod liveness;
+mod reading;
+mod sending;
+mod websocket;
+mod world;

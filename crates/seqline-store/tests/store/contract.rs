@@ -1,0 +1,206 @@
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use seqline_protocol::{After, Bounds, Cursor, Message, ResetReason};
+use seqline_store::{Draft, Listener, Outcome, Query, Start};
+use tokio::sync::mpsc;
+
+use crate::fixture::{EPOCH, Fixture, HOUR, Kind, after, batch, channel, draft, seqs, stored};
+
+const OLDEST: Start = Start::After(After::Oldest);
+
+pub(crate) async fn numbers_each_channel_from_one_in_the_order_of_the_calls(kind: Kind) {
+    let it = Fixture::new(kind);
+    let append = |n: u64| it.store.append(batch(["a", "b"][n as usize % 2], None, vec![draft(&n.to_string(), "0")]));
+    let calls: Vec<_> = (0..300).map(append).collect();
+    let outcomes = try_join_all(calls.into_iter().rev()).await.unwrap();
+    let seqs: Vec<_> = outcomes.into_iter().rev().map(|outcomes| stored(outcomes[0]).seq()).collect();
+    assert_eq!(seqs, Vec::from_iter((0..300).map(|n| n / 2 + 1)));
+    assert_eq!(it.bounds("unused").await, Bounds::default());
+}
+
+pub(crate) async fn gives_back_messages_as_they_were_given(kind: Kind) {
+    let (it, name) = (Fixture::new(kind), "комната {1} '; --");
+    let data = r#"{"b":12345678901234567890123,"a":[[],{},"\ud83d","\u0000🎉"]}"#;
+    let from = Some("Zoë\0".parse().unwrap());
+    let cursor = stored(it.append(name, None, vec![Draft { from: from.clone(), ..draft("a \"b\"", data) }]).await[0]);
+    let (id, data) = ("a \"b\"".parse().unwrap(), data.parse().unwrap());
+    let expected = Message { channel: channel(name), seq: 1, cursor, id, from, time: EPOCH, kind: None, data };
+    assert_eq!(it.read(name, OLDEST, 5).await.unwrap().messages, [expected]);
+}
+
+pub(crate) async fn a_repeated_id_gets_the_first_result_and_other_data_is_refused(kind: Kind) {
+    let it = Fixture::new(kind);
+    let first = it.append("a", None, vec![draft("x", "1"), draft("x", "1"), draft("x", "2")]).await;
+    let Outcome::Stored(record) = first[0] else { panic!("{first:?}") };
+    assert_eq!(first[1..], [Outcome::Duplicate(record), Outcome::IdReused]);
+
+    it.pass(HOUR);
+    it.sweep().await;
+    let again = it.append("a", None, vec![draft("x", "1"), draft("y", "1")]).await;
+    assert_eq!((again[0], stored(again[1]).seq()), (Outcome::Duplicate(record), 2));
+}
+
+pub(crate) async fn ids_belong_to_a_sender_and_a_channel(kind: Kind) {
+    let it = Fixture::new(kind);
+    for (name, sender, seq) in [("a", None, 1), ("a", Some("alice"), 2), ("a", Some("bob"), 3), ("b", Some("bob"), 1)] {
+        let message = Draft { from: "alice".parse().ok(), ..draft("x", "1") };
+        assert_eq!(stored(it.append(name, sender, vec![message]).await[0]).seq(), seq);
+    }
+}
+
+pub(crate) async fn a_resend_from_before_the_window_is_too_old(kind: Kind) {
+    let it = Fixture::new(kind);
+    let resend = |id| {
+        let mut resend = draft(id, "1");
+        resend.message.first_sent = Some(EPOCH);
+        resend
+    };
+    it.append("a", None, vec![draft("early", "1")]).await;
+    it.pass(HOUR);
+    assert_eq!(stored(it.append("a", None, vec![resend("late")]).await[0]).seq(), 2);
+
+    it.pass(HOUR * 3 / 2);
+    let outcomes =
+        it.append("a", None, vec![resend("early"), resend("never"), resend("late"), draft("early", "2")]).await;
+    assert!(matches!(outcomes[..], [Outcome::TooOld, Outcome::TooOld, Outcome::Duplicate(_), Outcome::Stored(_)]));
+}
+
+pub(crate) async fn a_lookup_finds_a_record_and_stores_nothing(kind: Kind) {
+    let it = Fixture::new(kind);
+    let head = it.fill("a", 1..=1).await[0];
+    let lookups = ["m1", "m2"].map(|id| Draft { lookup_only: true, ..draft(id, "1") });
+    assert!(matches!(it.append("a", None, lookups.to_vec()).await[..], [Outcome::Duplicate(_), Outcome::Absent]));
+    assert_eq!(it.bounds("a").await.head, head);
+    assert_eq!(it.fill("a", 2..=2).await[0].seq(), 2);
+}
+
+pub(crate) async fn a_cursor_with_another_mark_or_past_the_head_is_rewound(kind: Kind) {
+    let it = Fixture::new(kind);
+    let cursors = it.fill("a", 1..=3).await;
+    for seq in 1..=4 {
+        let forged = Cursor::new(seq, cursors[seq.min(3) as usize - 1].mark() ^ 1);
+        for start in [after(forged), Start::Before(forged)] {
+            assert_eq!(it.read("a", start, 5).await.unwrap_err().reason, ResetReason::Rewound, "{start:?}");
+        }
+    }
+}
+
+pub(crate) async fn the_same_messages_in_two_histories_have_different_cursors(kind: Kind) {
+    assert_ne!(Fixture::new(kind).fill("a", 1..=1).await, Fixture::new(kind).fill("a", 1..=1).await);
+}
+
+pub(crate) async fn pages_go_both_ways_within_their_limits(kind: Kind) {
+    let it = Fixture::new(kind);
+    let cursors = it.fill("a", 1..=200).await;
+    assert_eq!(seqs(it.read("a", after(cursors[62]), 3).await), [64, 65, 66]);
+    assert_eq!(seqs(it.read("a", Start::Before(cursors[128]), 3).await), [126, 127, 128]);
+    assert_eq!(seqs(it.read("a", Start::Newest, 2).await), [199, 200]);
+    assert_eq!(seqs(it.read("a", Start::Last(5), 2).await), [196, 197]);
+    assert_eq!(it.read("a", Start::Last(5), 0).await.unwrap().previous, cursors[194]);
+
+    let large = format!("\"{}\"", "x".repeat(10_000));
+    it.append("large", None, ["1", "2", "3", "4"].map(|id| draft(id, &large)).to_vec()).await;
+    let read = |start, max_bytes| it.store.read(channel("large"), Query { start, max_messages: 9, max_bytes });
+    assert_eq!(seqs(read(OLDEST, 25_000).await.unwrap()), [1, 2]);
+    assert_eq!(seqs(read(Start::Newest, 25_000).await.unwrap()), [3, 4]);
+    assert_eq!(seqs(read(OLDEST, 1).await.unwrap()), [1]);
+}
+
+pub(crate) async fn trims_by_count_and_the_floor_still_proves_itself(kind: Kind) {
+    let it = Fixture::new(kind);
+    let cursors = it.fill("few", 1..=1000).await;
+    it.sweep().await;
+    let floor = cursors[989];
+    assert_eq!(it.bounds("few").await, Bounds { head: cursors[999], floor });
+    assert_eq!(seqs(it.read("few", after(floor), 50).await), Vec::from_iter(991..=1000));
+    assert_eq!(seqs(it.read("few", Start::Last(50), 50).await), Vec::from_iter(991..=1000));
+    let forged = Cursor::new(floor.seq(), floor.mark() ^ 1);
+    for (cursor, reason) in
+        [(cursors[988], ResetReason::Expired), (Cursor::START, ResetReason::Expired), (forged, ResetReason::Rewound)]
+    {
+        assert_eq!(it.read("few", after(cursor), 1).await.unwrap_err().reason, reason);
+    }
+}
+
+pub(crate) async fn trims_by_age_and_keeps_the_head_until_it_is_forgotten(kind: Kind) {
+    let it = Fixture::new(kind);
+    it.fill("brief", 1..=3).await;
+    it.fill("forever", 1..=1).await;
+    it.pass(HOUR / 2);
+    let head = it.fill("brief", 4..=4).await[0];
+    it.pass(HOUR * 3 / 4);
+    it.sweep().await;
+    assert_eq!(seqs(it.read("brief", OLDEST, 9).await), [4]);
+
+    it.pass(HOUR);
+    it.sweep().await;
+    assert_eq!(it.bounds("brief").await, Bounds { head, floor: head });
+
+    it.pass(10 * HOUR);
+    it.sweep().await;
+    assert_eq!(it.bounds("brief").await, Bounds::default());
+    assert_eq!(seqs(it.read("forever", OLDEST, 9).await), [1]);
+    it.fill("brief", 1..=5).await;
+    assert_eq!(it.read("brief", after(head), 9).await.unwrap_err().reason, ResetReason::Rewound);
+}
+
+pub(crate) async fn deleting_raises_the_floor_and_keeps_dedupe_records(kind: Kind) {
+    let it = Fixture::new(kind);
+    let cursors = it.fill("a", 1..=2).await;
+    assert_eq!(it.store.delete(channel("a")).await.unwrap(), Bounds { head: cursors[1], floor: cursors[1] });
+    assert_eq!(it.read("a", after(cursors[0]), 9).await.unwrap_err().reason, ResetReason::Expired);
+    assert!(matches!(it.append("a", None, vec![draft("m1", "1")]).await[0], Outcome::Duplicate(_)));
+    it.fill("a", 3..=3).await;
+    it.sweep().await;
+    assert_eq!(seqs(it.read("a", after(cursors[1]), 9).await), [3]);
+    assert_eq!(it.store.delete(channel("unused")).await.unwrap(), Bounds::default());
+}
+
+pub(crate) async fn tells_its_listener_what_was_stored(kind: Kind) {
+    struct Ear(mpsc::UnboundedSender<(Cursor, Vec<Message>)>);
+    impl Listener for Ear {
+        fn appended(&self, previous: Cursor, messages: Vec<Message>) {
+            self.0.send((previous, messages)).unwrap();
+        }
+    }
+    let (it, (sender, mut heard)) = (Fixture::new(kind), mpsc::unbounded_channel());
+    let first = it.fill("a", 1..=1).await[0];
+    let ear: Arc<dyn Listener> = Arc::new(Ear(sender));
+    it.store.listen(Arc::downgrade(&ear));
+    it.append("a", None, vec![draft("m1", "1"), draft("m2", "2"), draft("m3", "3")]).await;
+    assert_eq!(heard.recv().await.unwrap(), (first, it.read("a", after(first), 9).await.unwrap().messages));
+}
+
+pub(crate) async fn closing_finishes_accepted_writes_and_refuses_more(kind: Kind) {
+    let it = Fixture::new(kind);
+    let accepted = it.store.append(batch("a", None, vec![draft("x", "1")]));
+    it.store.close().await.unwrap();
+    assert_eq!(stored(accepted.await.unwrap()[0]).seq(), 1);
+    assert!(it.store.append(batch("a", None, vec![draft("y", "1")])).await.is_err());
+    assert!(it.store.check().await.is_err());
+}
+
+pub(crate) async fn reads_are_whole_while_appends_and_trims_go_on(kind: Kind) {
+    let it = Fixture::new(kind);
+    let write = async {
+        for round in 0..100 {
+            it.fill("few", round * 7 + 1..=round * 7 + 7).await;
+            it.sweep().await;
+            tokio::task::yield_now().await;
+        }
+    };
+    let read = async {
+        let mut head = 0;
+        while head < 700 {
+            let slice = it.read("few", OLDEST, 100).await.unwrap();
+            assert!(slice.bounds.head.seq() >= head, "the head went back");
+            head = slice.bounds.head.seq();
+            assert_eq!((slice.previous, slice.end()), (slice.bounds.floor, slice.bounds.head));
+            let data = slice.messages.iter().map(|message| message.data.decode::<u64>().unwrap());
+            assert!(data.eq(slice.previous.seq() + 1..=head));
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::join!(write, read);
+}

@@ -1,0 +1,41 @@
+//! The contract that every store keeps, and what only the SQLite store has.
+
+mod contract;
+mod fixture;
+mod model;
+mod sqlite;
+
+macro_rules! contract {
+    ($($test:ident),* $(,)?) => {
+        contract!(@for on_sqlite, Sqlite, $($test),*);
+        contract!(@for in_memory, Memory, $($test),*);
+    };
+    (@for $module:ident, $kind:ident, $($test:ident),*) => {
+        mod $module {
+            $(
+                #[tokio::test]
+                async fn $test() {
+                    crate::contract::$test(crate::fixture::Kind::$kind).await;
+                }
+            )*
+        }
+    };
+}
+
+contract! {
+    numbers_each_channel_from_one_in_the_order_of_the_calls,
+    gives_back_messages_as_they_were_given,
+    a_repeated_id_gets_the_first_result_and_other_data_is_refused,
+    ids_belong_to_a_sender_and_a_channel,
+    a_resend_from_before_the_window_is_too_old,
+    a_lookup_finds_a_record_and_stores_nothing,
+    a_cursor_with_another_mark_or_past_the_head_is_rewound,
+    the_same_messages_in_two_histories_have_different_cursors,
+    pages_go_both_ways_within_their_limits,
+    trims_by_count_and_the_floor_still_proves_itself,
+    trims_by_age_and_keeps_the_head_until_it_is_forgotten,
+    deleting_raises_the_floor_and_keeps_dedupe_records,
+    tells_its_listener_what_was_stored,
+    closing_finishes_accepted_writes_and_refuses_more,
+    reads_are_whole_while_appends_and_trims_go_on,
+}

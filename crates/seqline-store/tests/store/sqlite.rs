@@ -1,0 +1,90 @@
+use std::path::Path;
+
+use rusqlite::Connection;
+use seqline_store::{Clock, OpenError, SqliteStore, Store};
+use tempfile::TempDir;
+
+use crate::fixture::{Fixture, HOUR, Kind, channel, draft, policy};
+
+fn open(folder: &Path) -> Result<SqliteStore, OpenError> {
+    SqliteStore::open(folder, policy(), Clock::default())
+}
+
+fn database(folder: &TempDir) -> Connection {
+    Connection::open(folder.path().join("seqline.db")).unwrap()
+}
+
+fn number(it: &Fixture, sql: &str) -> i64 {
+    database(&it.folder).query_row(sql, [], |row| row.get(0)).unwrap()
+}
+
+#[tokio::test]
+async fn a_folder_is_used_by_one_store_at_a_time() {
+    let folder = TempDir::new().unwrap();
+    let first = open(folder.path()).unwrap();
+    assert!(matches!(open(folder.path()), Err(OpenError::InUse(_))));
+    first.close().await.unwrap();
+    assert!(open(folder.path()).is_ok());
+}
+
+#[tokio::test]
+async fn a_newer_foreign_or_damaged_database_is_refused_and_left_alone() {
+    for (setup, cause) in [
+        ("PRAGMA user_version = 99", "newer Seqline (format 99"),
+        ("CREATE TABLE t (a)", "not a Seqline"),
+        ("", "not a database"),
+    ] {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("seqline.db");
+        match setup {
+            "" => std::fs::write(&path, "some text, and no database at all").unwrap(),
+            sql => database(&folder).execute_batch(sql).unwrap(),
+        }
+        let before = std::fs::read(&path).unwrap();
+        let message = open(folder.path()).err().unwrap().to_string();
+        assert!(message.contains(cause), "{message}");
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+}
+
+#[tokio::test]
+async fn trimmed_space_is_used_again() {
+    let it = Fixture::new(Kind::Sqlite);
+    let mut pages = Vec::new();
+    for round in 0..6 {
+        it.fill("brief", round * 3000 + 1..=round * 3000 + 3000).await;
+        it.pass(3 * HOUR);
+        it.sweep().await;
+        pages.push(number(&it, "PRAGMA page_count"));
+    }
+    assert!(pages[5] < pages[0] * 5 / 4, "{pages:?}");
+}
+
+#[tokio::test]
+async fn nothing_is_left_of_forgotten_channels() {
+    let it = Fixture::new(Kind::Sqlite);
+    for index in 0..600 {
+        drop(it.store.append(crate::fixture::batch(&format!("brief{index}"), None, vec![draft("x", "1")])));
+    }
+    it.fill("deleted", 1..=700).await;
+    it.store.delete(channel("deleted")).await.unwrap();
+    it.pass(11 * HOUR);
+    it.sweep().await;
+    for table in ["log", "landmarks", "channels", "dedupe"] {
+        assert_eq!(number(&it, &format!("SELECT count(*) FROM {table}")), 0, "{table}");
+    }
+}
+
+#[tokio::test]
+async fn the_wal_starts_over_under_a_writer_that_never_rests() {
+    let it = Fixture::new(Kind::Sqlite);
+    let large = draft("x", &format!("\"{}\"", "x".repeat(1 << 20)));
+    let appends =
+        (0..120).map(|index| it.store.append(crate::fixture::batch(&index.to_string(), None, vec![large.clone()])));
+    futures_util::future::try_join_all(appends).await.unwrap();
+    // The header counts the times that the WAL has been started over.
+    let mut header = [0; 16];
+    std::io::Read::read_exact(&mut std::fs::File::open(it.folder.path().join("seqline.db-wal")).unwrap(), &mut header)
+        .unwrap();
+    assert_ne!(header[12..], [0; 4]);
+}

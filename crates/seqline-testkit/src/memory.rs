@@ -1,0 +1,240 @@
+//! A store in memory, with no threads, whose faults come from a seed. It passes the stores' contract suite.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use seqline_protocol::{Bounds, Channel, Message, MessageId, ResetReason, UserId};
+use seqline_store::{
+    Batch, Clock, Listener, Lost, Outcome, Pending, Policy, Query, Read, Record, Slice, Store, StoreError, next_cursor,
+    weight,
+};
+use tokio::time::sleep;
+
+/// What goes wrong. Chances are from 0 to 1.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Faults {
+    /// A call fails without effect.
+    pub refuse: f64,
+    /// An append takes effect, and fails all the same.
+    pub lose_answer: f64,
+    /// The listener isn't told of an append.
+    pub lose_notification: f64,
+    /// Answers and notifications take between half of this and all of it.
+    pub latency: Duration,
+}
+
+/// All that a store holds at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Backup {
+    logs: BTreeMap<Channel, Log>,
+    records: BTreeMap<(Channel, Option<UserId>, MessageId), Record>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Log {
+    bounds: Bounds,
+    last_time: u64,
+    messages: VecDeque<Message>,
+}
+
+/// A handle to the store.
+#[derive(Clone)]
+pub struct MemoryStore {
+    policy: Policy,
+    clock: Clock,
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
+    data: Backup,
+    faults: Faults,
+    rng: fastrand::Rng,
+    listener: Option<Weak<dyn Listener>>,
+    closed: bool,
+    reads: usize,
+}
+
+impl MemoryStore {
+    /// An empty store without faults.
+    pub fn new(policy: Policy, clock: Clock, seed: u64) -> Self {
+        let (data, faults, rng) = (Backup::default(), Faults::default(), fastrand::Rng::with_seed(seed));
+        let state = State { data, faults, rng, listener: None, closed: false, reads: 0 };
+        Self { policy, clock, state: Arc::new(Mutex::new(state)) }
+    }
+
+    /// Sets what goes wrong from now on.
+    pub fn set_faults(&self, faults: Faults) {
+        self.state.lock().faults = faults;
+    }
+
+    /// Copies all that the store holds.
+    pub fn backup(&self) -> Backup {
+        self.state.lock().data.clone()
+    }
+
+    /// Goes back to a copy and tells nobody, as a failover would.
+    pub fn restore(&self, backup: Backup) {
+        self.state.lock().data = backup;
+    }
+
+    /// How many times messages have been read.
+    pub fn page_reads(&self) -> usize {
+        self.state.lock().reads
+    }
+
+    /// Does `work` now, unless a fault prevents it, and answers after the latency.
+    fn call<T: Send + 'static>(&self, work: impl FnOnce(&mut State) -> Result<T, StoreError>) -> Pending<T> {
+        let state = &mut *self.state.lock();
+        let refused = state.closed || state.rng.f64() < state.faults.refuse;
+        let (result, delay) =
+            (if refused { Err(StoreError("refused on purpose".into())) } else { work(state) }, state.delay());
+        Box::pin(async move {
+            if !delay.is_zero() {
+                sleep(delay).await;
+            }
+            result
+        })
+    }
+}
+
+impl State {
+    fn delay(&mut self) -> Duration {
+        self.faults.latency.mul_f64(0.5 + self.rng.f64() / 2.0)
+    }
+
+    fn append(&mut self, Batch { channel, sender, drafts }: Batch, time: u64, cutoff: u64) -> Vec<Outcome> {
+        let (mut outcomes, mut messages) = (Vec::new(), Vec::new());
+        let log = self.data.logs.entry(channel.clone()).or_default();
+        let previous = log.bounds.head;
+        for draft in drafts {
+            let key = (channel.clone(), sender.clone(), draft.message.id.clone());
+            let known = self.data.records.get(&key).filter(|record| record.time >= cutoff);
+            let settled = known.map(|record| record.answer(draft.digest())).or(draft.obstacle(cutoff));
+            outcomes.push(settled.unwrap_or_else(|| {
+                let record =
+                    Record { cursor: next_cursor(log.bounds.head, self.rng.u64(..)), time, digest: draft.digest() };
+                (log.bounds.head, log.last_time) = (record.cursor, time);
+                self.data.records.insert(key, record);
+                messages.push(draft.into_message(channel.clone(), record));
+                Outcome::Stored(record)
+            }));
+        }
+        log.messages.extend(messages.iter().cloned());
+
+        let told = !messages.is_empty() && self.rng.f64() >= self.faults.lose_notification;
+        if let Some(listener) = self.listener.clone().filter(|_| told) {
+            let delay = self.delay();
+            tokio::spawn(async move {
+                if !delay.is_zero() {
+                    sleep(delay).await;
+                }
+                listener.upgrade().inspect(|listener| listener.appended(previous, messages));
+            });
+        }
+        outcomes
+    }
+}
+
+impl Log {
+    fn read(&self, query: Query) -> Read {
+        let (bounds, floor) = (self.bounds, self.bounds.floor);
+        let message = |seq: u64| &self.messages[(seq - floor.seq() - 1) as usize];
+        let cursor = |seq| if seq == floor.seq() { floor } else { message(seq).cursor };
+        let span = query.span(bounds)?;
+        if span.claim.is_some_and(|claim| cursor(claim.seq()) != claim) {
+            return Err(Lost { reason: ResetReason::Rewound, bounds });
+        }
+        let span = span.fit(|seq| weight(message(seq)));
+        Ok(Slice {
+            bounds,
+            previous: cursor(span.previous),
+            messages: span.seqs().map(|seq| message(seq).clone()).collect(),
+        })
+    }
+
+    fn trim_while(&mut self, is_due: impl Fn(&Message) -> bool) {
+        while let Some(message) = self.messages.pop_front_if(|message| is_due(message)) {
+            self.bounds.floor = message.cursor;
+        }
+    }
+}
+
+impl Store for MemoryStore {
+    fn append(&self, batch: Batch) -> Pending<Vec<Outcome>> {
+        let now_ms = self.clock.now_ms();
+        self.call(|state| {
+            let outcomes = state.append(batch, now_ms, self.policy.dedupe_cutoff(now_ms));
+            if state.rng.f64() < state.faults.lose_answer {
+                Err(StoreError("answer lost on purpose".into()))
+            } else {
+                Ok(outcomes)
+            }
+        })
+    }
+
+    fn read(&self, channel: Channel, query: Query) -> Pending<Read> {
+        self.call(|state| {
+            state.reads += usize::from(query.max_messages > 0);
+            Ok(state.data.logs.get(&channel).unwrap_or(&Log::default()).read(query))
+        })
+    }
+
+    fn bounds(&self, channels: Vec<Channel>) -> Pending<Vec<Bounds>> {
+        self.call(|state| {
+            Ok(channels
+                .iter()
+                .map(|name| state.data.logs.get(name).map(|log| log.bounds).unwrap_or_default())
+                .collect())
+        })
+    }
+
+    fn delete(&self, channel: Channel) -> Pending<Bounds> {
+        self.call(|state| {
+            let log = state.data.logs.entry(channel).or_default();
+            log.trim_while(|_| true);
+            Ok(log.bounds)
+        })
+    }
+
+    fn sweep(&self) -> Pending<Duration> {
+        let (policy, now_ms) = (&self.policy, self.clock.now_ms());
+        self.call(|state| {
+            state.data.records.retain(|_, record| record.time >= policy.dedupe_cutoff(now_ms));
+            state.data.logs.retain(|channel, log| {
+                let (retention, head) = (policy.retention(channel), log.bounds.head.seq());
+                log.trim_while(|old| old.seq <= retention.seq_cutoff(head) || old.time < retention.time_cutoff(now_ms));
+                !log.messages.is_empty() || log.last_time >= policy.forget_cutoff(now_ms)
+            });
+            Ok(Duration::ZERO)
+        })
+    }
+
+    fn check(&self) -> Pending<()> {
+        self.call(|_| Ok(()))
+    }
+
+    fn listen(&self, listener: Weak<dyn Listener>) {
+        self.state.lock().listener = Some(listener);
+    }
+
+    fn poll_interval(&self) -> Duration {
+        Duration::from_secs(2)
+    }
+
+    fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    fn close(&self) -> Pending<()> {
+        self.state.lock().closed = true;
+        Box::pin(async { Ok(()) })
+    }
+}

@@ -1,0 +1,5 @@
+//! The real binary, as an operator meets it.
+
+mod place;
+mod serving;
+mod settings;

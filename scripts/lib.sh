@@ -1,0 +1,33 @@
+# What the scripts share. Sourcing this moves to the repository's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+step() { printf '\n== %s\n' "$*"; }
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+# need PROGRAM PACKAGE: installs the Debian package if the program is missing, or says what to install.
+need() {
+  command -v "$1" >/dev/null && return
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  [ "$(id -u)" = 0 ] || as_root=(sudo -n "${as_root[@]}")
+  if command -v apt-get >/dev/null && "${as_root[@]}" true 2>/dev/null; then
+    step "Installing $2"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" apt-get install -y -qq --no-install-recommends "$2" >/dev/null
+  fi
+  command -v "$1" >/dev/null || fail "$1 is missing. On Debian: sudo apt-get install $2"
+}
+
+need_rust() {
+  command -v cargo >/dev/null || fail "cargo is missing. Install Rust 1.95 or later with rustup"
+  need cc build-essential
+}
+
+need_npm_packages() {
+  command -v npm >/dev/null || fail "npm is missing. Install Node.js 20 or later"
+  [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --no-audit --no-fund
+}
