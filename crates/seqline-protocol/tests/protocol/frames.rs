@@ -83,3 +83,11 @@ fn a_bottomless_message_is_read_without_recursion() {
     let messages = published(&format!(r#"{{"type":"publish","channel":"a","messages":[{{"id":"x","data":{data}}}]}}"#));
     assert_eq!(messages[0].as_ref().unwrap().data.check(1 << 20, 128).unwrap_err().code, ErrorCode::TooDeep);
 }
+
+#[test]
+fn a_ref_that_is_no_integer_is_repeated_exactly() {
+    for number in ["2.2222222222222246e+19", "0.9856906946328695", "0.21291890726713458"] {
+        let reference = ClientFrame::decode(&format!(r#"{{"type":"ping","ref":{number}}}"#), 1).unwrap().reference;
+        assert_eq!(serde_json::to_string(&reference).unwrap(), number);
+    }
+}
