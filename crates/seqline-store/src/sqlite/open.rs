@@ -63,6 +63,7 @@ pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
 /// The one connection that writes, to a database brought up to the current format.
 pub(super) fn connect_writer(path: &Path, now_ms: u64) -> Result<Connection, OpenError> {
     let failed = |cause: rusqlite::Error| OpenError::Database(path.to_owned(), cause.to_string());
+    sync_leftover_wal(path).map_err(|cause| OpenError::Database(path.to_owned(), cause.to_string()))?;
     let mut db = connect(path).map_err(failed)?;
     let header = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                   FROM pragma_application_id, pragma_user_version";
@@ -82,6 +83,15 @@ pub(super) fn connect_writer(path: &Path, now_ms: u64) -> Result<Connection, Ope
         migrate(&mut db, format, now_ms).map_err(failed)?;
     }
     Ok(db)
+}
+
+/// A process killed inside a commit can leave it whole but unsynced. SQLite would recover it from the kernel's cache,
+/// and readers would see messages that a power cut could still take back.
+fn sync_leftover_wal(path: &Path) -> io::Result<()> {
+    match File::options().write(true).open(path.with_extension("db-wal")) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        wal => wal?.sync_all(),
+    }
 }
 
 fn migrate(db: &mut Connection, from: usize, now_ms: u64) -> rusqlite::Result<()> {
