@@ -3,3 +3,5 @@
 mod place;
 mod serving;
 mod settings;
+#[cfg(target_os = "linux")]
+mod sync;
