@@ -19,3 +19,5 @@ mod transport;
 pub use config::{Access, Config, Limits, Rule};
 pub use connection::{Close, Connection, Output};
 pub use server::Server;
+#[cfg(feature = "echo")]
+pub use transport::websocket::echo::echo_route;

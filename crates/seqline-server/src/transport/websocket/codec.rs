@@ -11,7 +11,7 @@ use tungstenite::{
 
 use crate::Output;
 
-const TEXT: u8 = 0x1;
+pub(super) const TEXT: u8 = 0x1;
 const CLOSE: u8 = 0x8;
 /// What the parser holds while idle.
 const IDLE_BUFFER: usize = 512;

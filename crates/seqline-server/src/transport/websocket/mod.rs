@@ -1,6 +1,8 @@
 //! `GET /v1/ws`: one frame in each text message.
 
 mod codec;
+#[cfg(feature = "echo")]
+pub(crate) mod echo;
 mod socket;
 
 use std::{

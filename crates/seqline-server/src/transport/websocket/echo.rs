@@ -1,0 +1,54 @@
+//! A peer that sends back what it gets, which is all that a conformance suite can talk to. Only for tests.
+
+use std::task::{Context, Poll};
+
+use axum::{Router, extract::Request, response::Response, routing::get};
+use tungstenite::Message;
+
+use super::{
+    codec::{Outgoing, TEXT},
+    handshake, open,
+    socket::Peer,
+};
+use crate::{Close, Limits, Output, api::Failure};
+
+const BINARY: u8 = 0x2;
+/// The Autobahn suite's largest message.
+const FRAME_BYTES: usize = 16 << 20;
+
+/// `GET /echo`: the handshake and the socket of `/v1/ws`, with no sign-in and room for large messages.
+pub fn echo_route() -> Router {
+    Router::new().route("/echo", get(upgrade))
+}
+
+async fn upgrade(mut request: Request) -> Result<Response, Failure> {
+    let (response, upgrade) = handshake(&mut request)?;
+    tokio::spawn(async move {
+        if let Some(mut socket) = open(upgrade, FRAME_BYTES, Limits::default().output_size).await {
+            socket.serve(Echo).await;
+        }
+    });
+    Ok(response)
+}
+
+struct Echo;
+
+impl Peer for Echo {
+    fn wants_input(&self, output: &Outgoing) -> bool {
+        output.room() > 0
+    }
+
+    fn alive(&mut self) {}
+
+    fn receive(&mut self, message: Message, output: &mut Outgoing) {
+        match message {
+            Message::Text(text) => output.message(TEXT, text.as_bytes()),
+            Message::Binary(bytes) => output.message(BINARY, &bytes),
+            _ => {}
+        }
+    }
+
+    fn poll(&mut self, _: &mut Context<'_>, _: &mut Outgoing) -> Poll<Close> {
+        Poll::Pending
+    }
+}
