@@ -4,7 +4,8 @@ import type { Browser } from "puppeteer-core";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { range } from "../sdk/test/support/recorder.js";
 import { ChatWindow, launchChromium } from "./support/browser.js";
-import { Server } from "./support/server.js";
+import { startServer } from "./support/scene.js";
+import type { Server } from "./support/server.js";
 
 const LOBBY = "room:lobby";
 
@@ -14,7 +15,7 @@ beforeAll(async () => {
 });
 afterAll(() => browser?.close());
 
-const startDemo = () => Server.start({ command: "demo" });
+const startDemo = () => startServer({ command: "demo" });
 const visit = async (server: Server, nickname: string) => (await ChatWindow.open(browser, server)).signIn(nickname);
 const lines = (first: number, last: number, prefix = "line") => range(first, last).map((n) => `${prefix} ${n}`);
 const asChat = (texts: string[]) => texts.map((text) => ({ text }));

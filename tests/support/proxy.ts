@@ -2,8 +2,7 @@
 
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
-import { setTimeout as delay } from "node:timers/promises";
-import { onTestFinished } from "vitest";
+import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
 
 const SLOW_PIECE_BYTES = 1024;
 
@@ -12,6 +11,10 @@ class Flow {
   /** All bytes that have entered, passed on or not. */
   entered = 0;
   bytesPerSecond = Number.POSITIVE_INFINITY;
+  /** How long bytes that enter from now on take to arrive. */
+  latencyMs = 0;
+  /** Whether each byte travels in a packet of its own. */
+  byteByByte = false;
   readonly #from: Socket;
   readonly #to: Socket;
   #gate: Promise<void> | undefined;
@@ -23,7 +26,11 @@ class Flow {
     this.#to = to;
     from.on("data", (chunk: Buffer) => {
       this.entered += chunk.length;
-      this.#carry(() => this.#write(chunk));
+      const arrival = this.latencyMs > 0 ? delay(this.latencyMs) : undefined;
+      this.#carry(async () => {
+        await arrival;
+        await this.#write(chunk);
+      });
     });
     for (const event of ["end", "close"]) from.on(event, () => this.#carry(() => to.end()));
     from.on("error", () => {});
@@ -60,10 +67,12 @@ class Flow {
   async #write(chunk: Buffer): Promise<void> {
     const slow = Number.isFinite(this.bytesPerSecond);
     const pieceBytes = slow ? SLOW_PIECE_BYTES : chunk.length;
-    for (let at = 0; at < chunk.length && this.#to.writable; at += pieceBytes) {
-      const piece = chunk.subarray(at, at + pieceBytes);
+    for (let at = 0; at < chunk.length && this.#to.writable; ) {
+      const piece = chunk.subarray(at, at + (this.byteByByte ? 1 : pieceBytes));
       this.#to.write(piece);
+      at += piece.length;
       if (slow) await delay((1000 * piece.length) / this.bytesPerSecond);
+      else if (this.byteByByte) await nextTurn();
     }
   }
 }
@@ -78,6 +87,11 @@ export class ProxiedLink {
   ) {
     this.up = new Flow(clientSide, serverSide);
     this.down = new Flow(serverSide, clientSide);
+  }
+
+  /** Whether neither end has hung up. */
+  get open(): boolean {
+    return this.clientSide.readable && this.serverSide.readable;
   }
 
   silence(): void {
@@ -97,19 +111,18 @@ export class FaultProxy {
   onLink: (link: ProxiedLink) => void = () => {};
   readonly #listener = createServer({ allowHalfOpen: true, noDelay: true });
 
-  static async start(serverPort: number): Promise<FaultProxy> {
+  /** `route` gives the port for each new link, or nothing to turn the client away. */
+  static async start(route: () => number | undefined): Promise<FaultProxy> {
     const proxy = new FaultProxy();
     proxy.#listener.on("connection", (clientSide) => {
-      const serverSide = connect({ host: "127.0.0.1", port: serverPort, allowHalfOpen: true, noDelay: true });
+      const port = route();
+      if (port === undefined) return void clientSide.destroy();
+      const serverSide = connect({ host: "127.0.0.1", port, allowHalfOpen: true, noDelay: true });
       const link = new ProxiedLink(clientSide, serverSide);
       proxy.links.push(link);
       proxy.onLink(link);
     });
     await once(proxy.#listener.listen(0, "127.0.0.1"), "listening");
-    onTestFinished(() => {
-      proxy.goOffline();
-      proxy.#listener.close();
-    });
     return proxy;
   }
 
@@ -131,5 +144,10 @@ export class FaultProxy {
 
   goOnline(): void {
     this.onLink = () => {};
+  }
+
+  close(): void {
+    this.goOffline();
+    this.#listener.close();
   }
 }

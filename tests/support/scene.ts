@@ -21,9 +21,18 @@ export function join({ url }: { url: string }, name: string, options: SeqlineOpt
   return { ...observe(client), room: client.channel(ROOM) };
 }
 
-export async function network(options?: ServerOptions): Promise<{ server: Server; proxy: FaultProxy }> {
+/** A server that is closed when the test ends. */
+export async function startServer(options?: ServerOptions): Promise<Server> {
   const server = await Server.start(options);
-  return { server, proxy: await FaultProxy.start(server.port) };
+  onTestFinished(() => server.close());
+  return server;
+}
+
+export async function network(options?: ServerOptions): Promise<{ server: Server; proxy: FaultProxy }> {
+  const server = await startServer(options);
+  const proxy = await FaultProxy.start(() => server.port);
+  onTestFinished(() => proxy.close());
+  return { server, proxy };
 }
 
 export async function listenLive(channel: Channel, options?: Parameters<typeof listen>[1]): Promise<Heard> {

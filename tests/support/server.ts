@@ -1,14 +1,13 @@
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { createHmac } from "node:crypto";
-import { once } from "node:events";
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Message } from "seqline";
-import { onTestFinished } from "vitest";
+import { announcedPort, kill } from "./process.js";
 
-const BINARY = process.env.SEQLINE_BIN ?? fileURLToPath(new URL("../../target/debug/seqline", import.meta.url));
+export const BINARY = process.env.SEQLINE_BIN ?? fileURLToPath(new URL("../../target/debug/seqline", import.meta.url));
 const API_KEY = "an-api-key-that-only-tests-ever-use";
 const TOKEN_SECRET = "a-token-secret-that-only-tests-ever-use";
 
@@ -30,7 +29,7 @@ export function mintToken(user: string, { ttlMs = 3_600_000, rooms = "room:*" } 
   return `${signed}.${createHmac("sha256", TOKEN_SECRET).update(signed).digest("base64url")}`;
 }
 
-/** The real binary on a folder of its own, and the backend's view of it. Both go when the test ends. */
+/** The real binary on a folder of its own, and the backend's view of it. Both go with `close`. */
 export class Server {
   port = 0;
   readonly #options: ServerOptions;
@@ -40,16 +39,15 @@ export class Server {
   private constructor(options: ServerOptions) {
     this.#options = options;
     writeFileSync(join(this.#folder, "seqline.toml"), options.config ?? "");
-    onTestFinished(async () => {
-      await this.kill();
-      rmSync(this.#folder, { recursive: true });
-    });
   }
 
   static async start(options: ServerOptions = {}): Promise<Server> {
     if (!existsSync(BINARY)) throw new Error(`${BINARY} is missing: run \`cargo build -p seqline\` or set SEQLINE_BIN`);
     const server = new Server(options);
-    await server.run();
+    await server.run().catch(async (error) => {
+      await server.close();
+      throw error;
+    });
     return server;
   }
 
@@ -74,23 +72,17 @@ export class Server {
       env: { SEQLINE_API_KEY: API_KEY, SEQLINE_TOKEN_SECRET: TOKEN_SECRET, ...env },
     });
     this.#process = child;
-    this.port = await new Promise((resolve, reject) => {
-      let [output, log] = ["", ""];
-      child.stdout.on("data", (chunk) => {
-        output += chunk;
-        const port = /http:\/\/127\.0\.0\.1:(\d+)\D/.exec(output)?.[1];
-        if (port) resolve(Number(port));
-      });
-      child.stderr.on("data", (chunk) => {
-        log += chunk;
-      });
-      child.on("error", reject);
-      child.on("close", () => reject(new Error(`the server ended before it was ready:\n${log}`)));
-    });
+    this.port = await announcedPort(child);
   }
 
-  async kill(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
-    if (this.#process?.kill(signal)) await once(this.#process, "exit");
+  /** Says whether it was running. */
+  kill(signal?: NodeJS.Signals): Promise<boolean> {
+    return kill(this.#process, signal);
+  }
+
+  async close(): Promise<void> {
+    await this.kill();
+    rmSync(this.#folder, { recursive: true });
   }
 
   async request(method: string, path: string, body?: string): Promise<Response> {

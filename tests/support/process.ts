@@ -1,0 +1,28 @@
+/** Waiting on child processes. */
+
+import type { ChildProcess, ChildProcessWithoutNullStreams } from "node:child_process";
+import { once } from "node:events";
+
+/** The port of the first loopback URL that a server prints. */
+export function announcedPort(server: ChildProcessWithoutNullStreams): Promise<number> {
+  return new Promise((resolve, reject) => {
+    let [output, log] = ["", ""];
+    server.stdout.on("data", (chunk) => {
+      output += chunk;
+      const port = /http:\/\/127\.0\.0\.1:(\d+)\D/.exec(output)?.[1];
+      if (port) resolve(Number(port));
+    });
+    server.stderr.on("data", (chunk) => {
+      log += chunk;
+    });
+    server.on("error", reject);
+    server.on("close", () => reject(new Error(`the server ended before it was ready:\n${log}`)));
+  });
+}
+
+/** Ends a process, and says whether it was running. */
+export async function kill(child: ChildProcess | undefined, signal: NodeJS.Signals = "SIGKILL"): Promise<boolean> {
+  if (!child?.kill(signal)) return false;
+  await once(child, "exit");
+  return true;
+}
