@@ -1,0 +1,35 @@
+/** What a run leaves for the checker: only what applications saw, and what the store holds at the end. */
+
+/** A message somewhere in a channel. No two sends have the same text, so the text names it. */
+export interface Entry {
+  text: string;
+  /** Absent where the system numbers nothing. */
+  seq?: number;
+}
+
+export interface Told {
+  status: "sent" | "failed" | "expired" | "cancelled" | "unknown";
+  seq?: number;
+}
+
+export interface SendRecord {
+  sender: string;
+  text: string;
+  told?: Told;
+}
+
+/** One subscriber's view of one channel, from its first message. */
+export interface Reading {
+  reader: string;
+  got: Entry[];
+  /** How often it was told that it may have missed something. */
+  resets: number;
+}
+
+export interface ChannelHistory {
+  channel: string;
+  /** In the order they were made. */
+  sends: SendRecord[];
+  readings: Reading[];
+  stored: Entry[];
+}
