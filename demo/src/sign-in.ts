@@ -13,9 +13,10 @@ export async function requestToken(nickname: string): Promise<{ user: string; to
   }).catch(() => {
     throw new Error("The server can't be reached. Is it running?");
   });
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.error.message);
-  return body;
+  if (response.ok) return response.json();
+  // A proxy's error page is not JSON.
+  const body = await response.json().catch(() => undefined);
+  throw new Error(body?.error?.message ?? `The server answered ${response.status}. Try again.`);
 }
 
 /** Resolves with the user, asking for a nickname unless this window has one. */

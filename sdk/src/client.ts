@@ -12,6 +12,7 @@ import { Outbox } from "./outbox/outbox.js";
 import type { Send } from "./outbox/send.js";
 import { MemoryStore } from "./outbox/store.js";
 import { checkChannel, ownChannel } from "./protocol/names.js";
+import { baseUrl } from "./transport/url.js";
 import { webSocketTransport } from "./transport/websocket.js";
 
 export interface SeqlineEvents {
@@ -19,7 +20,7 @@ export interface SeqlineEvents {
   state: ConnectionState;
   /** Every new send, and every change of a send's status. */
   send: Send;
-  /** A fault with no other way to the application. With no handler it goes to the console. */
+  /** A refusal of the client, or a fault with no other way to the application. With no handler it goes to the console. */
   error: SeqlineError;
 }
 
@@ -31,11 +32,10 @@ export class Seqline {
   readonly #history: History;
   readonly #outbox: Outbox;
 
-  /** `url` is where the server's routes begin. In a page it may be relative. */
-  constructor(url: string | URL, options: SeqlineOptions = {}) {
-    const base = new URL(url, globalThis.location?.href);
-    base.pathname = base.pathname.replace(/\/?$/, "/");
-    const transport = webSocketTransport(base, options.WebSocket);
+  /** `url` is where the server's routes begin. In a page it may be relative. Throws `bad_url` for any other kind. */
+  constructor(url: string | URL, options?: SeqlineOptions) {
+    options ??= {};
+    const transport = webSocketTransport(baseUrl(url), options.WebSocket ?? undefined);
     const context: Context = { ...settingsFrom(options), clock: new Clock(), report: this.#emitter.report };
 
     this.#feeds = new Feeds(context);
@@ -48,6 +48,8 @@ export class Seqline {
         this.#feeds.linkChanged();
         this.#history.linkChanged();
         this.#outbox.linkChanged();
+        // Before the state's handlers, which may well close the client and so remove those for errors.
+        if (state.status === "closed" && state.reason !== "closed") context.report(state.error);
         if (state === this.state) this.#emitter.emit("state", state);
       },
     });
@@ -69,9 +71,9 @@ export class Seqline {
     checkChannel(name);
     const channel: Channel = {
       name,
-      subscribe: (options) => this.#feeds.subscribe(name, options),
+      subscribe: (options) => this.#feeds.subscribe(name, options ?? {}),
       send: (data) => this.#outbox.send(name, data),
-      history: (options = {}) => this.#history.read(name, options),
+      history: (options) => this.#history.read(name, options ?? {}),
     };
     return channel as Channel<Data>;
   }

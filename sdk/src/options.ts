@@ -49,8 +49,8 @@ export function settingsFrom({ backoff, timeouts, outbox }: SeqlineOptions): Set
   };
 }
 
-/** Unlike a spread, this keeps the default where a value is given as `undefined`. */
-function fill<Group extends object>(defaults: Group, given: Partial<Group> = {}): Group {
-  for (const key in defaults) defaults[key] = given[key] ?? defaults[key];
+/** Unlike a spread, this keeps the default where a value is given as `undefined` or `null`. */
+function fill<Group extends object>(defaults: Group, given?: Partial<Group>): Group {
+  for (const key in defaults) defaults[key] = given?.[key] ?? defaults[key];
   return defaults;
 }

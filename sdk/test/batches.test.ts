@@ -3,7 +3,7 @@
 import { expect, test } from "vitest";
 import { listen, range } from "./support/recorder.js";
 import { failAfterStoring, ignore, loseAnswer, type Script, type ScriptedServer } from "./support/server.js";
-import { connected, HOUR, moveDeviceClock, pass, start } from "./support/stage.js";
+import { connected, HOUR, moveDeviceClock, pass, recover, start } from "./support/stage.js";
 
 function batches(server: ScriptedServer): unknown[][] {
   return server.received("publish").map(({ messages }) => messages.map(({ data }) => data));
@@ -75,7 +75,7 @@ test("accepts the ack of an earlier attempt from a store that is always slow", a
   expect(send.status).toBe("sent");
 });
 
-test("a resend carries the server's time of the first attempt, whatever the device's clock does", async () => {
+test("every attempt carries the server's time of the first attempt, whatever the device's clock does", async () => {
   const { server, room } = await connected();
   server.onNext("publish", loseAnswer, failAfterStoring);
   moveDeviceClock(2 * HOUR);
@@ -83,7 +83,7 @@ test("a resend carries the server's time of the first attempt, whatever the devi
   const send = room.send(1);
   await pass(10_000);
   expect(server.received("publish").map(({ messages }) => messages[0]?.first_sent)).toEqual([
-    undefined,
+    firstSent,
     firstSent,
     firstSent,
   ]);
@@ -100,4 +100,36 @@ test("a rate limit holds back a message and those after it for as long as the se
   expect(sends.map(({ status }) => status)).toEqual(["sent", "sending", "sending"]);
   await pass(100);
   expect(server.stored()).toEqual([1, 2, 3]);
+});
+
+test("halves a batch whose link ends before the ack, and grows it again with each ack", async () => {
+  const { server, room } = await connected();
+  const cut: Script = (_asked, peer) => peer.wire.cut();
+  server.onNext("publish", cut, cut);
+  for (const value of range(1, 8)) room.send(value);
+  await pass(4000);
+  expect(batches(server)).toEqual([range(1, 8), range(1, 4), [1, 2], range(3, 6), [7, 8]]);
+});
+
+test("keeps the size of a batch that was answered before its link ended", async () => {
+  const stage = await connected();
+  stage.server.allowance = 0;
+  for (const value of range(1, 8)) stage.room.send(value);
+  await pass();
+  await recover(stage);
+  expect(batches(stage.server)).toEqual([range(1, 8), range(1, 8)]);
+});
+
+test("a first attempt that arrives after the dedupe window is not stored again", async () => {
+  const stage = await connected();
+  const { server, room } = stage;
+  const { wire } = server.peer;
+  wire.up.stall();
+  room.send(1);
+  await pass();
+  await recover(stage);
+  server.epochMs += server.dedupeMs + HOUR;
+  wire.resume();
+  await pass();
+  expect([batches(server), server.stored()]).toEqual([[[1], [1]], [1]]);
 });

@@ -1,3 +1,4 @@
+import { Seqline } from "seqline";
 import { expect, test, vi } from "vitest";
 import { listen, unreliable } from "./support/recorder.js";
 import { ScriptedServer } from "./support/server.js";
@@ -77,11 +78,12 @@ test.each([
   ["unauthorized", { token: (): string => "forged" }],
   ["token_expired", { token: "alice@1" }],
   ["user_mismatch", { token: (): string => "bob", user: "alice" }],
-])("stops for %s and fails what was waiting", async (reason, options) => {
-  const { client, server, room } = start(options);
+])("stops for %s, reports it and fails what was waiting", async (reason, options) => {
+  const { client, server, room, errors } = start(options);
   const send = room.send(1);
   await pass(HOUR);
   expect(client.state).toMatchObject({ status: "closed", reason });
+  expect(errors).toMatchObject([{ code: reason }]);
   expect(send.outcome).toMatchObject({ status: "failed", error: { code: reason } });
   expect(server.peers).toHaveLength(1);
 });
@@ -114,4 +116,45 @@ test("the inbox is the user's own channel, once the user is known", async () => 
   expect(() => client.inbox).toThrow(/pass the user option/);
   await pass();
   expect(client.inbox.name).toBe("user:alice");
+});
+
+test.each(["<html>502</html>", "Bad Gateway", "", "\n", null, { token: "alice" }])(
+  "backs off from a callback that gives %j, and never shows that to the server",
+  async (answer) => {
+    const token = vi.fn().mockReturnValueOnce(answer).mockReturnValue("alice\r\n");
+    const { client, server, errors } = await connected({ token });
+    expect(client.state).toMatchObject({ status: "reconnecting", error: { code: "token_failed" } });
+    await pass(1000);
+    expect(errors).toMatchObject([{ code: "token_failed", retry: true }]);
+    expect(server.received("hello")).toMatchObject([{ token: "alice" }]);
+  },
+);
+
+test("an error page in place of a renewal leaves the link up", async () => {
+  const { server, token, states } = await withHourlyTokens();
+  token.mockReturnValueOnce("<html>502 Bad Gateway</html>");
+  await pass(HOUR);
+  expect(server.received("auth")).toMatchObject([{ token: expect.stringMatching(/^alice@/) }]);
+  expect(states).toMatchObject([{ status: "connected" }]);
+});
+
+test("a refusal that nobody listens for goes to the console, and close() does not", async () => {
+  const log = vi.spyOn(console, "error").mockImplementation(() => {});
+  const server = new ScriptedServer();
+  const client = new Seqline("http://seqline.test", { token: "alice@1", WebSocket: server.WebSocket });
+  await pass();
+  client.close();
+  expect(log.mock.calls).toMatchObject([[{ code: "token_expired" }]]);
+});
+
+test("a refusal pauses a subscription, which goes on from its cursor", async () => {
+  const stage = await connected();
+  const heard = listen(stage.room);
+  await pass();
+  stage.server.peer.refuse("token_expired", 4401);
+  stage.server.publish(1);
+  await pass(HOUR);
+  expect(stage.errors).toMatchObject([{ code: "token_expired" }]);
+  await recover(stage);
+  expect(heard.story).toEqual(["live", 1, "live"]);
 });

@@ -7,11 +7,14 @@ import { Follower } from "./follower.js";
 import type { Listener } from "./listener.js";
 import { Sequencer } from "./sequencer.js";
 
+/** How often in a row a subscription may start over for one listener without a wait. */
+const PROMPT_RESTARTS = 3;
+
 type FeedState =
   | { status: "idle" }
   /** Deliveries are dropped: they belong to a subscription that this one replaces. */
   | { status: "subscribing" }
-  | { status: "subscribed"; stream: Sequencer; followers: Map<Listener, Follower> };
+  | { status: "subscribed"; since: number; stream: Sequencer; followers: Map<Listener, Follower> };
 
 /**
  * The one wire subscription of a channel, shared by its listeners. It is made with the cursor and
@@ -25,6 +28,10 @@ export class Feed {
   readonly #listeners = new Set<Listener>();
   readonly #backoff: Backoff;
   readonly #timer = new Timer();
+  /** Apart from `#backoff`, which every `subscribed` clears: a loop of restarts is a run of successes. */
+  readonly #restartBackoff: Backoff;
+  /** The restarts made for each listener since a subscription last held. */
+  readonly #restarts = new Map<Listener | undefined, number>();
   #state: FeedState = { status: "idle" };
 
   constructor(context: Context, channel: string, onEmpty: () => void) {
@@ -32,6 +39,7 @@ export class Feed {
     this.#channel = channel;
     this.#onEmpty = onEmpty;
     this.#backoff = new Backoff(context.backoff);
+    this.#restartBackoff = new Backoff(context.backoff);
   }
 
   add(listener: Listener): void {
@@ -48,6 +56,7 @@ export class Feed {
   remove(listener: Listener): void {
     if (!this.#listeners.delete(listener)) return;
     listener.stop();
+    this.#restarts.delete(listener);
     if (this.#state.status === "subscribed") {
       this.#state.followers.get(listener)?.stop();
       this.#state.followers.delete(listener);
@@ -60,6 +69,7 @@ export class Feed {
 
   linkChanged(): void {
     for (const listener of this.#listeners) listener.disconnected();
+    this.#forgetRestarts();
     this.#subscribe();
   }
 
@@ -70,7 +80,7 @@ export class Feed {
       this.#state.stream.accept(message);
     } else if (delivery.type === "reset") {
       // The frame names no head, and its lead may have left. Subscribing again gives each listener its own verdict.
-      this.#subscribe();
+      this.#restart();
     } else if (delivery.reason) {
       const error = new SeqlineError(delivery.reason, `access to ${this.#channel} has ended`);
       const listeners = [...this.#listeners];
@@ -81,6 +91,27 @@ export class Feed {
 
   close(): void {
     for (const listener of this.#listeners) this.remove(listener);
+  }
+
+  /** Replaces the subscription, for a listener that needs the lead or else because the stream is broken. */
+  #restart(lead?: Listener): void {
+    const state = this.#state;
+    if (state.status !== "subscribed") return;
+    if (performance.now() - state.since >= this.#context.backoff.baseMs) this.#forgetRestarts();
+    const restarts = this.#restarts.get(lead) ?? 0;
+    this.#restarts.set(lead, restarts + 1);
+    if (restarts < PROMPT_RESTARTS) {
+      this.#subscribe(lead);
+      return;
+    }
+    // A sound stream goes on serving the other listeners during the wait.
+    if (!lead) this.#enter({ status: "subscribing" });
+    this.#timer.start(this.#restartBackoff.nextMs(), () => this.#subscribe(lead));
+  }
+
+  #forgetRestarts(): void {
+    this.#restarts.clear();
+    this.#restartBackoff.forget();
   }
 
   #subscribe(preferred?: Listener): void {
@@ -95,7 +126,7 @@ export class Feed {
     const retry = (atLeastMs?: number): void => {
       if (this.#state === state) this.#timer.start(this.#backoff.nextMs(atLeastMs), () => this.#subscribe(lead));
     };
-    const { last, maxBehind } = lead.options;
+    const { last, maxBehind } = lead;
     link.request(
       { type: "subscribe", channel: this.#channel, after: lead.cursor, last, max_behind: maxBehind },
       {
@@ -118,11 +149,11 @@ export class Feed {
       onNext: (previous, message) => {
         for (const follower of [...followers.values()]) follower.offer(previous, message);
       },
-      onBroken: () => this.#subscribe(),
+      onBroken: () => this.#restart(),
     });
     for (const listener of this.#listeners) followers.set(listener, this.#follower(listener, stream));
     const present = [...followers.values()];
-    this.#enter({ status: "subscribed", stream, followers });
+    this.#enter({ status: "subscribed", since: performance.now(), stream, followers });
     if (this.#listeners.has(lead)) lead.place(cursor, reset);
     for (const follower of present) follower.catchUp();
   }
@@ -136,7 +167,7 @@ export class Feed {
   }
 
   #follower(listener: Listener, stream: Sequencer): Follower {
-    return new Follower(this.#context, this.#channel, listener, stream, () => this.#subscribe(listener));
+    return new Follower(this.#context, this.#channel, listener, stream, () => this.#restart(listener));
   }
 
   #enter(state: FeedState): void {

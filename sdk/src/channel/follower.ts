@@ -34,7 +34,7 @@ export class Follower {
     this.#stream = stream;
     this.#takeLead = takeLead;
     this.#backoff = new Backoff(context.backoff);
-    if (!listener.options.last) listener.cursor ??= stream.head;
+    if (!listener.last) listener.cursor ??= stream.head;
   }
 
   catchUp(): void {
@@ -62,14 +62,14 @@ export class Follower {
   }
 
   #read(): void {
-    const { cursor: after, options } = this.#listener;
+    const { cursor: after, last } = this.#listener;
     const missed = new Map<string | undefined, WireMessage>();
     this.#missed = missed;
     const retry = (atLeastMs?: number): void => {
       if (this.#missed === missed) this.#catchUpIn(this.#backoff.nextMs(atLeastMs));
     };
     this.#context.link?.request(
-      { type: "history", channel: this.#channel, after, limit: after === undefined ? options.last : PAGE_MESSAGES },
+      { type: "history", channel: this.#channel, after, limit: after === undefined ? last : PAGE_MESSAGES },
       {
         timeoutMs: this.#context.timeouts.requestMs,
         onOverdue: retry,
@@ -89,7 +89,7 @@ export class Follower {
   #take(page: WirePage, missed: Map<string | undefined, WireMessage>): void {
     const listener = this.#listener;
     const firstLoad = listener.cursor === undefined;
-    if (firstLoad && page.more && page.messages.length < (listener.options.last ?? 0)) {
+    if (firstLoad && page.more && page.messages.length < (listener.last ?? 0)) {
       this.#takeLead();
       return;
     }

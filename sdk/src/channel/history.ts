@@ -37,7 +37,13 @@ export class History {
       const read: Read = {
         ask: () =>
           this.#context.link?.request(
-            { type: "history", channel, after, before, limit },
+            {
+              type: "history",
+              channel,
+              after: after ?? undefined,
+              before: before ?? undefined,
+              limit: limit ?? undefined,
+            },
             {
               timeoutMs,
               onAnswer: (answer) => {

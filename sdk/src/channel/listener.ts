@@ -22,7 +22,7 @@ export interface SubscribeOptions<Data = unknown> {
   onLive?(): void;
   /** Continuity is lost. Without this handler a reset is an `error` event. */
   onReset?(reset: Reset): void;
-  /** The subscription was refused, or access has ended. Without this handler that is an `error` event. */
+  /** The subscription was refused, or access to its channel has ended. Without this handler that is an `error` event. */
   onEnd?(error: SeqlineError): void;
 }
 
@@ -30,7 +30,9 @@ export interface SubscribeOptions<Data = unknown> {
 export class Listener {
   /** Until the listener is placed, this is what it asked for: a cursor, `"oldest"` or nothing. */
   cursor: string | undefined;
-  readonly options: SubscribeOptions;
+  readonly last: number | undefined;
+  readonly maxBehind: number | undefined;
+  readonly #handlers: SubscribeOptions;
   readonly #channel: string;
   readonly #report: Report;
   #live = false;
@@ -39,36 +41,39 @@ export class Listener {
   #allowance = 0;
 
   constructor(channel: string, options: SubscribeOptions, report: Report) {
-    this.cursor = options.after;
-    this.options = options;
+    // Plain JavaScript says "none" with `null` too, as `localStorage.getItem` does for a cursor never saved.
+    this.cursor = options.after ?? undefined;
+    this.last = options.last ?? undefined;
+    this.maxBehind = options.maxBehind ?? undefined;
+    this.#handlers = options;
     this.#channel = channel;
     this.#report = report;
   }
 
   isTooFarBehind(head: string): boolean {
-    const { maxBehind = Number.POSITIVE_INFINITY } = this.options;
+    const maxBehind = this.maxBehind ?? Number.POSITIVE_INFINITY;
     return seqOf(head) - seqOf(this.cursor ?? head) > maxBehind + this.#allowance;
   }
 
   /** Adopts the position that the server chose for this listener. */
   place(cursor: string, reason?: string): void {
     this.cursor = cursor;
-    this.#allowance = this.options.last ?? 0;
+    this.#allowance = this.last ?? 0;
     if (!reason) return;
     this.#live = false;
-    if (this.options.onReset) this.#call(() => this.options.onReset?.({ reason, cursor }));
+    if (this.#handlers.onReset) this.#call(() => this.#handlers.onReset?.({ reason, cursor }));
     else this.#report(new SeqlineError(reason, `${this.#channel} was reset (${reason}): handle it with onReset`));
   }
 
   deliver(message: WireMessage): void {
     this.cursor = message.cursor;
-    if (!message.kind) this.#call(() => this.options.onMessage?.(message));
+    if (!message.kind) this.#call(() => this.#handlers.onMessage?.(message));
   }
 
   reachedHead(): void {
     if (this.#live) return;
     this.#live = true;
-    this.#call(() => this.options.onLive?.());
+    this.#call(() => this.#handlers.onLive?.());
   }
 
   disconnected(): void {
@@ -78,7 +83,7 @@ export class Listener {
 
   /** Tells the application why a listener that has been stopped will hear no more. */
   ended(error: SeqlineError): void {
-    guard(this.#report, () => (this.options.onEnd ? this.options.onEnd(error) : this.#report(error)));
+    guard(this.#report, () => (this.#handlers.onEnd ? this.#handlers.onEnd(error) : this.#report(error)));
   }
 
   stop(): void {

@@ -41,11 +41,11 @@ export class Connection {
   #attempt: Attempt | undefined;
 
   constructor(context: Context, transport: Transport, { user, token }: SeqlineOptions, events: ConnectionEvents) {
-    this.user = user;
+    this.user = user ?? undefined;
     this.#context = context;
     this.#transport = transport;
     this.#events = events;
-    this.#credentials = new Credentials(token, context.timeouts.tokenMs, context.report);
+    this.#credentials = new Credentials(token ?? undefined, context.timeouts.tokenMs, context.report);
     this.#backoff = new Backoff(context.backoff);
     // A moment later, so that the application's handlers are in place for whatever happens.
     this.#timer.start(0, () => this.#dial());

@@ -68,13 +68,16 @@ export class Credentials {
     };
     this.#timer.start(this.#timeoutMs, () => fail("did not answer in time"));
 
-    let token: unknown;
+    let answer: unknown;
     try {
-      token = await Promise.resolve().then(this.#source as () => unknown);
+      answer = await Promise.resolve().then(this.#source as () => unknown);
     } catch (cause) {
       return fail("threw", cause);
     }
-    if (typeof token !== "string" || !token) return fail("gave no token");
+    const token = typeof answer === "string" && answer.trim();
+    if (!token) return fail("gave no token");
+    // The server would refuse a proxy's error page, and a passing fault would close the client.
+    if (/[\s<]/.test(token)) return fail("gave text that is not a token: check response.ok");
     if (this.#call !== call) return;
     this.stop();
     this.#kept = { token, renewAt: Number.POSITIVE_INFINITY };

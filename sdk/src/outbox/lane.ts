@@ -14,6 +14,8 @@ const MESSAGE_OVERHEAD_BYTES = 80;
 /** One batch, from choosing it to its answer or the end of the wait before a resend. */
 interface Turn {
   batch: Queued[];
+  /** The batch is written, and neither answered nor overdue. */
+  inFlight?: boolean;
 }
 
 /**
@@ -47,6 +49,12 @@ export class Lane {
     queueMicrotask(() => this.#publish(link, turn));
   }
 
+  linkChanged(): void {
+    // A slow link may break before a pong can get through behind the batch, and so may every later one.
+    if (this.#turn?.inFlight) this.#halve(this.#turn);
+    this.restart();
+  }
+
   /** Drops the present turn, and starts another if there is a link and something to send. */
   restart(): void {
     this.#turn = undefined;
@@ -59,16 +67,18 @@ export class Lane {
     for (const queued of this.#fitting(link.limits)) {
       // Each change of status runs the application's handlers, which may cancel, reconnect or close.
       if (this.#turn !== turn) return;
-      const { id, raw, firstSent } = queued.entry;
-      messages.push({ id, raw, first_sent: firstSent });
       turn.batch.push(queued);
       queued.attempt(this.#context.clock.serverMs());
+      // The first attempt is dated too, or its bytes could arrive after the dedupe window and be stored again.
+      const { id, raw, firstSent } = queued.entry;
+      messages.push({ id, raw, first_sent: firstSent });
     }
     // A send that is on the wire but not recorded as attempted could later be called cancelled.
     await this.#store.save(turn.batch.filter(({ send }) => !send.outcome).map(({ entry }) => entry));
     if (this.#turn !== turn) return;
     if (messages.length === 0) return this.restart();
 
+    turn.inFlight = true;
     link.request(
       { type: "publish", channel: this.#channel, messages },
       {
@@ -76,7 +86,7 @@ export class Lane {
         onAnswer: (answer) => this.#answered(turn, answer),
         onOverdue: () => {
           if (this.#turn !== turn) return;
-          this.#mostMessages = Math.ceil(messages.length / 2);
+          this.#halve(turn);
           this.#resendLater();
         },
       },
@@ -104,6 +114,7 @@ export class Lane {
 
   /** The answer to an earlier turn still settles its sends, or a slow store would never be heard. */
   #answered(turn: Turn, answer: Ack | ErrorFrame): void {
+    turn.inFlight = false;
     let retryAfterMs = 0;
     for (const [index, queued] of turn.batch.entries()) {
       const result = answer.type === "ack" ? answer.results[index] : { error: answer };
@@ -119,6 +130,11 @@ export class Lane {
       this.#mostMessages *= 2;
       this.restart();
     }
+  }
+
+  #halve(turn: Turn): void {
+    turn.inFlight = false;
+    this.#mostMessages = Math.ceil(turn.batch.length / 2);
   }
 
   #resendLater(atLeastMs?: number): void {

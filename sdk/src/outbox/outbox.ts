@@ -33,7 +33,7 @@ export class Outbox {
 
   linkChanged(): void {
     const { closed } = this.#context;
-    for (const lane of this.#lanes.values()) lane.restart();
+    for (const lane of this.#lanes.values()) lane.linkChanged();
     // A welcome can reveal that the device slept. Lanes choose their batches only after this has run.
     this.#expire();
     if (!closed) return;
