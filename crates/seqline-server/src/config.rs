@@ -12,8 +12,8 @@ pub struct Config {
     pub api_key: String,
     /// The HS256 secret of users' tokens.
     pub token_secret: String,
-    /// The origins whose pages may call. Empty allows all, which is safe because tokens aren't sent unasked.
-    pub allowed_origins: Vec<String>,
+    /// The origins whose pages may call. `None` allows all, which is safe because tokens aren't sent unasked.
+    pub allowed_origins: Option<Vec<String>>,
     /// Access by channel. The first match applies.
     pub rules: Vec<Rule>,
     /// How long a direction may be idle before the server pings.
@@ -32,7 +32,7 @@ impl Config {
         Self {
             api_key: api_key.into(),
             token_secret: token_secret.into(),
-            allowed_origins: Vec::new(),
+            allowed_origins: None,
             rules: Vec::new(),
             heartbeat: Duration::from_secs(15),
             sweep_interval: Duration::from_secs(1),
@@ -85,7 +85,7 @@ pub struct Limits {
     pub sends_per_second: usize,
     /// How many of those may come at once.
     pub send_burst: usize,
-    /// A connection's frames.
+    /// A connection's frames, and a user's HTTP requests.
     pub frames_per_second: usize,
     /// How many of those may come at once.
     pub frame_burst: usize,

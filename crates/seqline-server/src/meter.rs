@@ -1,4 +1,4 @@
-//! Rate limits: a bucket of tokens, and each user's bucket of sends.
+//! Rate limits: a bucket of tokens, and each user's buckets.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -16,6 +16,12 @@ pub(crate) struct Rate {
 }
 
 impl Rate {
+    /// The error for too many `things`, which names the setting.
+    pub(crate) fn exceeded(self, things: &str, setting: &str) -> Error {
+        let message = format!("too many {things}: the limit is {} a second (limits.{setting})", self.per_second);
+        Error::new(ErrorCode::RateLimited, message)
+    }
+
     /// The time in which `tokens` come in.
     pub(crate) fn time_for(self, tokens: usize) -> Duration {
         Duration::from_secs_f64(tokens as f64 / self.per_second as f64)
@@ -46,33 +52,54 @@ impl Bucket {
     }
 }
 
-/// The sends of each user on this node.
-pub(crate) struct SendMeters {
-    rate: Rate,
-    buckets: Mutex<HashMap<UserId, Bucket>>,
+/// What each user does on this node, over all connections.
+pub(crate) struct Meters {
+    sends: Buckets,
+    requests: Buckets,
 }
 
-impl SendMeters {
+struct Buckets {
+    rate: Rate,
+    by_user: Mutex<HashMap<UserId, Bucket>>,
+}
+
+impl Meters {
     pub(crate) fn new(limits: &Limits) -> Self {
-        Self { rate: Rate { per_second: limits.sends_per_second, burst: limits.send_burst }, buckets: Mutex::default() }
+        let buckets = |per_second, burst| Buckets { rate: Rate { per_second, burst }, by_user: Mutex::default() };
+        let sends = buckets(limits.sends_per_second, limits.send_burst);
+        Self { sends, requests: buckets(limits.frames_per_second, limits.frame_burst) }
     }
 
     /// Admits `count` messages, or says how many of them may go and what to tell the rest.
-    pub(crate) fn admit(&self, user: &UserId, count: usize, now: Instant) -> Result<(), (usize, Error)> {
-        let rate @ Rate { per_second, burst } = self.rate;
-        let admitted =
-            self.buckets.lock().entry(user.clone()).or_insert(Bucket::full(rate, now)).take(count, rate, now);
+    pub(crate) fn admit_sends(&self, user: &UserId, count: usize, now: Instant) -> Result<(), (usize, Error)> {
+        let (admitted, rate) = (self.sends.take(user, count, now), self.sends.rate);
         if admitted == count {
             return Ok(());
         }
         // Waiting for several tokens spares a long outbox a resend for every one.
-        let wait = rate.time_for((count - admitted).min(per_second.div_ceil(2)).min(burst));
-        let message = format!("too many sends: the limit is {per_second} a second (limits.sends_per_second)");
-        Err((admitted, Error::new(ErrorCode::RateLimited, message).retry_after(wait)))
+        let wait = rate.time_for((count - admitted).min(rate.per_second.div_ceil(2)).min(rate.burst));
+        Err((admitted, rate.exceeded("sends", "sends_per_second").retry_after(wait)))
+    }
+
+    /// Admits an HTTP request, which has no connection to be metered on.
+    pub(crate) fn admit_request(&self, user: &UserId, now: Instant) -> Result<(), Error> {
+        let rate = self.requests.rate;
+        match self.requests.take(user, 1, now) {
+            0 => Err(rate.exceeded("requests", "frames_per_second").retry_after(rate.time_for(1))),
+            _ => Ok(()),
+        }
     }
 
     /// Forgets full buckets, which say no more than a missing one.
     pub(crate) fn tidy(&self, now: Instant) {
-        self.buckets.lock().retain(|_, bucket| bucket.level(self.rate, now) < self.rate.burst as f64);
+        for Buckets { rate, by_user } in [&self.sends, &self.requests] {
+            by_user.lock().retain(|_, bucket| bucket.level(*rate, now) < rate.burst as f64);
+        }
+    }
+}
+
+impl Buckets {
+    fn take(&self, user: &UserId, wanted: usize, now: Instant) -> usize {
+        self.by_user.lock().entry(user.clone()).or_insert(Bucket::full(self.rate, now)).take(wanted, self.rate, now)
     }
 }

@@ -6,7 +6,7 @@ use seqline_protocol::{Error, ErrorCode};
 use seqline_store::{Clock, Store, StoreError};
 use tokio_util::task::TaskTracker;
 
-use crate::{Config, auth::Authenticator, hub::Hub, meter::SendMeters, registry::Registry};
+use crate::{Config, auth::Authenticator, hub::Hub, meter::Meters, registry::Registry};
 
 pub(crate) struct Node {
     pub(crate) config: Config,
@@ -15,7 +15,7 @@ pub(crate) struct Node {
     pub(crate) hub: Arc<Hub>,
     pub(crate) auth: Authenticator,
     pub(crate) registry: Arc<Registry>,
-    pub(crate) sends: SendMeters,
+    pub(crate) meters: Meters,
     /// Every task that serves a socket, so that stopping can wait for them.
     pub(crate) sockets: TaskTracker,
 }
@@ -27,7 +27,7 @@ impl Node {
             hub: Hub::new(store.clone(), config.limits),
             auth: Authenticator::new(&config, clock.clone()),
             registry: Arc::default(),
-            sends: SendMeters::new(&config.limits),
+            meters: Meters::new(&config.limits),
             sockets: TaskTracker::new(),
             config,
             clock,

@@ -34,7 +34,7 @@ pub(crate) fn publish(
 ) -> impl Future<Output = Result<Vec<PublishResult>, Error>> + use<> {
     let (limits, sender) = (&node.config.limits, identity.user());
     let permission = identity.check(Action::Publish, &channel, &node.config.rules);
-    let held = sender.and_then(|user| node.sends.admit(user, submissions.len(), Instant::now()).err());
+    let held = sender.and_then(|user| node.meters.admit_sends(user, submissions.len(), Instant::now()).err());
 
     let (mut slots, mut drafts) = (Vec::with_capacity(submissions.len()), Vec::with_capacity(submissions.len()));
     for (index, Submission { message, from }) in submissions.into_iter().enumerate() {

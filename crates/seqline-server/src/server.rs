@@ -63,13 +63,18 @@ impl Server {
                 node.hub.poll_heads().await;
             }
         };
+        let recheck = async {
+            loop {
+                node.hub.poll_suspects().await;
+            }
+        };
         let tidy = async {
             loop {
                 time::sleep(TIDY_INTERVAL).await;
                 node.hub.tidy().await;
-                node.sends.tidy(time::Instant::now());
+                node.meters.tidy(time::Instant::now());
             }
         };
-        tokio::join!(sweep, poll, tidy);
+        tokio::join!(sweep, poll, recheck, tidy);
     }
 }

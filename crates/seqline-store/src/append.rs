@@ -47,14 +47,15 @@ pub struct Record {
     pub cursor: Cursor,
     /// When.
     pub time: u64,
-    /// A hash of its data.
+    /// A hash of its author and data.
     pub digest: i64,
 }
 
 impl Draft {
-    /// A hash of the data. It is stored, so it can never change.
+    /// A hash of the author and the data. It is stored, so it can never change.
     pub fn digest(&self) -> i64 {
-        i64::from_be_bytes(hash(&[self.message.data.as_str().as_bytes()]))
+        let from = self.from.as_ref().map_or("", UserId::as_str);
+        i64::from_be_bytes(hash(&[self.message.data.as_str().as_bytes(), b"\n", from.as_bytes()]))
     }
 
     /// Why the draft is not to be stored even if it has no record.

@@ -9,7 +9,7 @@ use axum::{
 };
 use http_body_util::BodyExt;
 use seqline_protocol::{Channel, Error, ErrorCode};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::Failure;
 use crate::{auth::Identity, node::Node};
@@ -39,7 +39,9 @@ impl FromRequestParts<Arc<Node>> for Caller {
         let Some(value) = parts.headers.get(header::AUTHORIZATION) else { return Ok(Self(Identity::Guest)) };
         match value.to_str().ok().and_then(|value| value.split_once(' ')) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                Ok(Self(node.auth.identify(Some(token.trim()))?))
+                let identity = node.auth.identify(Some(token.trim()))?;
+                identity.user().map(|user| node.meters.admit_request(user, Instant::now())).transpose()?;
+                Ok(Self(identity))
             }
             _ => Err(no_credential().into()),
         }

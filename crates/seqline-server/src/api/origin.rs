@@ -15,13 +15,13 @@ use crate::{Config, node::Node};
 
 /// Refuses a page from an origin that is neither listed nor this server's own.
 pub(crate) fn check(config: &Config, headers: &HeaderMap) -> Result<(), Error> {
-    let Some(origin) = headers.get(header::ORIGIN).filter(|_| !config.allowed_origins.is_empty()) else {
+    let Some((origin, allowed)) = headers.get(header::ORIGIN).zip(config.allowed_origins.as_ref()) else {
         return Ok(());
     };
     let origin = String::from_utf8_lossy(origin.as_bytes());
     let is_own =
         origin.split_once("://").zip(headers.get(header::HOST)).is_some_and(|((_, theirs), ours)| ours == theirs);
-    if is_own || config.allowed_origins.iter().any(|allowed| *allowed == origin) {
+    if is_own || allowed.iter().any(|allowed| *allowed == origin) {
         return Ok(());
     }
     Err(Error::new(ErrorCode::Forbidden, format!("the origin `{origin:.100}` is not in allowed_origins")))

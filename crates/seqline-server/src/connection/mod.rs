@@ -35,6 +35,9 @@ use crate::{
     node::{Node, shutting_down},
 };
 
+/// What a message's result may take. A tiny malformed message costs far more to answer than to send.
+const RESULT_BYTES: usize = 256;
+
 type Received = Result<ClientFrame<Incoming>, Unreadable>;
 
 /// The server's side of a connection.
@@ -83,13 +86,18 @@ impl Connection {
     /// Takes one frame.
     pub fn receive(&mut self, json: &str, output: &mut impl Output) {
         let received = ClientFrame::decode(json, self.node.config.limits.batch_messages);
-        match (self.throttle.admit(json.len(), self.session.is_backend()), received) {
+        let messages = match &received {
+            Ok(ClientFrame { request: Request::Publish { messages, .. }, .. }) => messages.len(),
+            _ => 0,
+        };
+        let weight = json.len() + messages * RESULT_BYTES;
+        match (self.throttle.admit(weight, self.session.is_backend()), received) {
             (_, Ok(ClientFrame { request: Request::Pong, .. })) => {}
             // Behind a `hello` that hasn't run yet, a ping keeps its place.
             (Ok(()), Ok(ClientFrame { request: Request::Ping, reference })) if self.session.identity().is_some() => {
                 send(output, reference, Reply::Pong);
             }
-            (Ok(()), received) => self.enqueue(json.len(), received),
+            (Ok(()), received) => self.enqueue(weight, received),
             (Err(error), Err(unreadable)) => self.enqueue(0, Err(Unreadable { error, ..unreadable })),
             (Err(error), Ok(ClientFrame { request, reference })) => {
                 self.enqueue(0, Err(Unreadable { reference, channel: request.channel().cloned(), error }));
@@ -129,6 +137,14 @@ impl Connection {
             cx.waker().wake_by_ref();
         }
         Poll::Pending
+    }
+
+    /// Starts the requests that came just before the client left, though nobody is there for their answers.
+    pub(crate) fn hang_up(&mut self, output: &mut impl Output) {
+        let now = Instant::now();
+        if self.session.check(now).is_ok() && !self.node.registry.is_stopping() {
+            let _ = self.dispatch(now, output);
+        }
     }
 
     fn enqueue(&mut self, bytes: usize, received: Received) {

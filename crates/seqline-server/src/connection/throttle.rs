@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use seqline_protocol::{Error, ErrorCode};
+use seqline_protocol::Error;
 use tokio::time::Instant;
 
 use crate::{
@@ -53,9 +53,7 @@ impl Throttle {
         }
         let until = (self.paused_until.unwrap_or(now) + self.rate.time_for(cost)).min(now + LONGEST_PAUSE);
         self.paused_until = Some(until);
-        let message =
-            format!("too many frames: the limit is {} a second (limits.frames_per_second)", self.rate.per_second);
-        Err(Error::new(ErrorCode::RateLimited, message).retry_after(until - now))
+        Err(self.rate.exceeded("frames", "frames_per_second").retry_after(until - now))
     }
 
     pub(super) fn resume(&mut self, now: Instant) {

@@ -102,7 +102,8 @@ impl Feed {
     }
 
     /// Takes a notification, which may be late, repeated, or the first after some that were lost.
-    pub(super) fn notified(&self, run: Run) {
+    /// Returns `false` if only the store can tell whether it is old news or a history that has started over.
+    pub(super) fn notified(&self, run: Run) -> bool {
         let mut state = self.state.write();
         let (head, newest) = (state.ring.head(), run.head());
         if run.continues(head) {
@@ -110,10 +111,11 @@ impl Feed {
         } else if newest.seq() > head.seq() || state.ring.cursor_at(newest.seq()).is_some_and(|known| known != newest) {
             state.rebuild(run);
         } else {
-            return;
+            return state.ring.holds(newest);
         }
         state.ring.fit(self.ring_size);
         state.wake();
+        true
     }
 
     /// Takes what a read of the store found. `before` was the ring's head when that read began.

@@ -9,10 +9,11 @@ mod subscription;
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-use parking_lot::RwLock;
+use indexmap::{IndexMap, IndexSet};
+use parking_lot::{Mutex, RwLock};
 use seqline_protocol::{Bounds, Channel, Cursor, Message};
 use seqline_store::{Listener, Store};
+use tokio::sync::Notify;
 
 pub(crate) use bell::Bell;
 pub(crate) use subscription::{CatchUp, Opened, Progress, Subscription};
@@ -28,11 +29,19 @@ pub(crate) struct Hub {
     limits: Limits,
     /// The channels that have subscribers, or had them a moment ago.
     feeds: RwLock<IndexMap<Channel, Arc<Feed>>>,
+    suspects: Mutex<IndexSet<Channel>>,
+    suspected: Notify,
 }
 
 impl Hub {
     pub(crate) fn new(store: Arc<dyn Store>, limits: Limits) -> Arc<Self> {
-        let hub = Arc::new(Self { store, limits, feeds: RwLock::default() });
+        let hub = Arc::new(Self {
+            store,
+            limits,
+            feeds: RwLock::default(),
+            suspects: Mutex::default(),
+            suspected: Notify::new(),
+        });
         hub.store.listen(Arc::downgrade(&hub) as _);
         hub
     }
@@ -46,7 +55,18 @@ impl Hub {
 
     /// Compares every ring with the store, which catches a lost last notification and a rewind.
     pub(crate) async fn poll_heads(&self) {
-        let feeds: Vec<_> = self.feeds.read().values().cloned().collect();
+        let feeds = self.feeds.read().values().cloned().collect();
+        self.poll(feeds).await;
+    }
+
+    /// Waits for notifications that fit no ring, and compares those rings with the store.
+    pub(crate) async fn poll_suspects(&self) {
+        self.suspected.notified().await;
+        let suspects = std::mem::take(&mut *self.suspects.lock());
+        self.poll(suspects.iter().filter_map(|channel| self.find(channel)).collect()).await;
+    }
+
+    async fn poll(&self, feeds: Vec<Arc<Feed>>) {
         for feeds in feeds.chunks(CHUNK) {
             let before: Vec<_> = feeds.iter().map(|feed| feed.head()).collect();
             match self.store.bounds(feeds.iter().map(|feed| feed.channel.clone()).collect()).await {
@@ -94,8 +114,11 @@ impl Hub {
 
 impl Listener for Hub {
     fn appended(&self, previous: Cursor, messages: Vec<Message>) {
-        if let Some(feed) = messages.first().and_then(|message| self.find(&message.channel)) {
-            feed.notified(Run::encode(previous, messages));
+        if let Some(feed) = messages.first().and_then(|message| self.find(&message.channel))
+            && !feed.notified(Run::encode(previous, messages))
+        {
+            self.suspects.lock().insert(feed.channel.clone());
+            self.suspected.notify_one();
         }
     }
 }

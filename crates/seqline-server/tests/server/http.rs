@@ -158,7 +158,8 @@ async fn a_failing_store_makes_the_server_unready_and_says_when_to_retry() {
 
 #[tokio::test]
 async fn listed_origins_get_cors_headers_and_others_a_refusal() {
-    let server = World::with(|config, _| config.allowed_origins = vec!["https://app.example".into()]).listen().await;
+    let server =
+        World::with(|config, _| config.allowed_origins = Some(vec!["https://app.example".into()])).listen().await;
     for method in [Method::OPTIONS, Method::GET] {
         let from = |origin| request(&server, method.clone(), MESSAGES).header("Origin", origin);
         let response = from("https://app.example").send().await.unwrap();
@@ -180,4 +181,12 @@ async fn stalled_headers_and_bodies_are_cut_off() {
         tokio::time::timeout(seqline_testkit::PATIENCE, stream.read_to_string(&mut response)).await.unwrap().unwrap();
         assert!(response.starts_with(expected), "{response}");
     }
+}
+
+#[tokio::test]
+async fn a_users_reads_are_metered() {
+    let server =
+        World::with(|config, _| (config.limits.frames_per_second, config.limits.frame_burst) = (1, 1)).listen().await;
+    let read = || refusal(request(&server, Method::GET, MESSAGES).bearer_auth(token("alice")));
+    assert!(futures_util::future::join_all((0..10).map(|_| read())).await.contains(&"429 rate_limited".into()));
 }

@@ -220,3 +220,16 @@ async fn pages_of_history_are_read_one_at_a_time() {
         assert_eq!(client.next().await["messages"].as_array().unwrap().len(), 50);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_channel_that_starts_over_resets_its_readers_without_waiting_for_a_poll() {
+    let world = World::new();
+    let mut client = world.alice().await;
+    world.fill(ROOM, 1..=3).await;
+    client.subscribe(ROOM, json!({"last": 0})).await;
+    world.store.restore(Default::default());
+    let started = Instant::now();
+    world.fill(ROOM, 9..=9).await;
+    assert_eq!(client.next().await["reason"], "rewound");
+    assert!(started.elapsed().is_zero());
+}

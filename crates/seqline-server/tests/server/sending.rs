@@ -129,3 +129,11 @@ async fn an_unreadable_frame_harms_nothing_else() {
     world.fill(ROOM, 1..=1).await;
     client.expect([1]).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn tiny_malformed_messages_cannot_pile_up_huge_answers() {
+    let client = World::new().alice().await;
+    (0..300).for_each(|_| client.send(publish(ROOM, json!(vec![0; 1000]))));
+    sleep(SECOND).await;
+    assert!((1..1 << 20).contains(&client.0.reader.backlog()), "{}", client.0.reader.backlog());
+}

@@ -43,7 +43,8 @@ async fn an_oversized_frame_is_explained_before_the_close() {
 
 #[tokio::test]
 async fn a_foreign_origin_is_accepted_told_and_closed() {
-    let server = World::with(|config, _| config.allowed_origins = vec!["https://app.example".into()]).listen().await;
+    let server =
+        World::with(|config, _| config.allowed_origins = Some(vec!["https://app.example".into()])).listen().await;
     let mut foreign = Socket::open(&server.url, Some("https://app.example.org")).await;
     assert_eq!(foreign.next().await.unwrap()["code"], "forbidden");
     assert_eq!(foreign.next().await, Err(4403));

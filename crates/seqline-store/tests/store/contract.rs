@@ -34,6 +34,10 @@ pub(crate) async fn a_repeated_id_gets_the_first_result_and_other_data_is_refuse
     let first = it.append("a", None, vec![draft("x", "1"), draft("x", "1"), draft("x", "2")]).await;
     let Outcome::Stored(record) = first[0] else { panic!("{first:?}") };
     assert_eq!(first[1..], [Outcome::Duplicate(record), Outcome::IdReused]);
+    assert_eq!(
+        it.append("a", None, vec![Draft { from: "bob".parse().ok(), ..draft("x", "1") }]).await,
+        [Outcome::IdReused]
+    );
 
     it.pass(HOUR);
     it.sweep().await;

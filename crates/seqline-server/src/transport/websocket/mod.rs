@@ -86,4 +86,8 @@ impl Peer for Connection {
     fn poll(&mut self, cx: &mut Context<'_>, output: &mut Outgoing) -> Poll<Close> {
         self.poll(cx, output)
     }
+
+    fn hang_up(&mut self) {
+        self.hang_up(&mut Outgoing::new(usize::MAX));
+    }
 }

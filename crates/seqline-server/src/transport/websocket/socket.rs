@@ -28,6 +28,7 @@ pub(super) trait Peer {
     fn alive(&mut self);
     fn receive(&mut self, message: Message, output: &mut Outgoing);
     fn poll(&mut self, cx: &mut Context<'_>, output: &mut Outgoing) -> Poll<Close>;
+    fn hang_up(&mut self) {}
 }
 
 pub(super) struct Socket<Io> {
@@ -66,8 +67,7 @@ impl<Io: AsyncRead + AsyncWrite + Unpin> Socket<Io> {
         let listening = match self.read(cx, peer) {
             Ok(listening) => listening,
             Err(end) => {
-                // What came before the end still takes effect, though nobody is left to answer.
-                let _ = peer.poll(cx, &mut Outgoing::new(usize::MAX));
+                peer.hang_up();
                 return Poll::Ready(end);
             }
         };

@@ -42,7 +42,7 @@ CREATE TABLE dedupe (
     id      TEXT NOT NULL,
     channel TEXT NOT NULL,
     sender  TEXT NOT NULL,    -- '' for the backend
-    digest  INTEGER NOT NULL, -- the first 8 bytes of the SHA-256 of the data, big-endian
+    digest  INTEGER NOT NULL, -- the first 8 bytes of the SHA-256 of data, a newline and author; big-endian
     seq     INTEGER NOT NULL,
     mark    INTEGER NOT NULL,
     time    INTEGER NOT NULL,
