@@ -71,3 +71,12 @@ pub enum PublishResult {
         error: Error,
     },
 }
+
+impl From<PublishResult> for Result<Receipt, Error> {
+    fn from(result: PublishResult) -> Self {
+        match result {
+            PublishResult::Stored(receipt) => Ok(receipt),
+            PublishResult::Failed { error, .. } => Err(error),
+        }
+    }
+}

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 pub use link::{Link, LinkReader};
-pub use memory::{Backup, Faults, MemoryStore};
+pub use memory::{Backup, Defect, Faults, MemoryStore};
 pub use process::Process;
 pub use socket::Socket;
 

@@ -7,10 +7,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use seqline_protocol::{Bounds, Channel, Message, MessageId, ResetReason, UserId};
+use seqline_protocol::{Bounds, Channel, Cursor, Message, MessageId, ResetReason, UserId};
 use seqline_store::{
-    Batch, Clock, Listener, Lost, Outcome, Pending, Policy, Query, Read, Record, Slice, Store, StoreError, next_cursor,
-    weight,
+    Batch, Clock, Listener, Lost, Outcome, Pending, Policy, Query, Read, Record, Slice, Start, Store, StoreError,
+    next_cursor, weight,
 };
 use tokio::time::sleep;
 
@@ -25,6 +25,19 @@ pub struct Faults {
     pub lose_notification: f64,
     /// Answers and notifications take between half of this and all of it.
     pub latency: Duration,
+    /// A defect, for showing that a checker finds it.
+    pub defect: Option<Defect>,
+}
+
+/// A way in which a store can break its contract.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Defect {
+    /// It stores a repeated id again.
+    NoDedupe,
+    /// It believes a cursor's `seq` without comparing its mark.
+    NoMarkCheck,
+    /// It starts a resuming subscriber at the head, as if nothing had been missed.
+    NoReplay,
 }
 
 /// All that a store holds at one moment.
@@ -56,13 +69,14 @@ struct State {
     listener: Option<Weak<dyn Listener>>,
     closed: bool,
     reads: usize,
+    audit: Vec<(Cursor, Message)>,
 }
 
 impl MemoryStore {
     /// An empty store without faults.
     pub fn new(policy: Policy, clock: Clock, seed: u64) -> Self {
         let (data, faults, rng) = (Backup::default(), Faults::default(), fastrand::Rng::with_seed(seed));
-        let state = State { data, faults, rng, listener: None, closed: false, reads: 0 };
+        let state = State { data, faults, rng, listener: None, closed: false, reads: 0, audit: Vec::new() };
         Self { policy, clock, state: Arc::new(Mutex::new(state)) }
     }
 
@@ -79,6 +93,16 @@ impl MemoryStore {
     /// Goes back to a copy and tells nobody, as a failover would.
     pub fn restore(&self, backup: Backup) {
         self.state.lock().data = backup;
+    }
+
+    /// Every message that was ever stored, with the cursor before it, in order. A restore takes none back from here.
+    pub fn audit(&self) -> Vec<(Cursor, Message)> {
+        self.state.lock().audit.clone()
+    }
+
+    /// How long that list is.
+    pub fn stored(&self) -> usize {
+        self.state.lock().audit.len()
     }
 
     /// How many times messages have been read.
@@ -112,7 +136,11 @@ impl State {
         let previous = log.bounds.head;
         for draft in drafts {
             let key = (channel.clone(), sender.clone(), draft.message.id.clone());
-            let known = self.data.records.get(&key).filter(|record| record.time >= cutoff);
+            let known = self
+                .data
+                .records
+                .get(&key)
+                .filter(|record| record.time >= cutoff && self.faults.defect != Some(Defect::NoDedupe));
             let settled = known.map(|record| record.answer(draft.digest())).or(draft.obstacle(cutoff));
             outcomes.push(settled.unwrap_or_else(|| {
                 let record =
@@ -124,6 +152,8 @@ impl State {
             }));
         }
         log.messages.extend(messages.iter().cloned());
+        let before = [previous].into_iter().chain(messages.iter().map(|message| message.cursor));
+        self.audit.extend(before.zip(messages.iter().cloned()));
 
         let told = !messages.is_empty() && self.rng.f64() >= self.faults.lose_notification;
         if let Some(listener) = self.listener.clone().filter(|_| told) {
@@ -140,12 +170,15 @@ impl State {
 }
 
 impl Log {
-    fn read(&self, query: Query) -> Read {
+    fn read(&self, mut query: Query, defect: Option<Defect>) -> Read {
+        if defect == Some(Defect::NoReplay) && query.max_messages == 0 && matches!(query.start, Start::After(_)) {
+            query.start = Start::Last(0);
+        }
         let (bounds, floor) = (self.bounds, self.bounds.floor);
         let message = |seq: u64| &self.messages[(seq - floor.seq() - 1) as usize];
         let cursor = |seq| if seq == floor.seq() { floor } else { message(seq).cursor };
         let span = query.span(bounds)?;
-        if span.claim.is_some_and(|claim| cursor(claim.seq()) != claim) {
+        if span.claim.is_some_and(|claim| cursor(claim.seq()) != claim) && defect != Some(Defect::NoMarkCheck) {
             return Err(Lost { reason: ResetReason::Rewound, bounds });
         }
         let span = span.fit(|seq| weight(message(seq)));
@@ -179,7 +212,7 @@ impl Store for MemoryStore {
     fn read(&self, channel: Channel, query: Query) -> Pending<Read> {
         self.call(|state| {
             state.reads += usize::from(query.max_messages > 0);
-            Ok(state.data.logs.get(&channel).unwrap_or(&Log::default()).read(query))
+            Ok(state.data.logs.get(&channel).unwrap_or(&Log::default()).read(query, state.faults.defect))
         })
     }
 

@@ -1,14 +1,16 @@
 //! The API key and the token secret: given as settings, or made once and kept in the data folder.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
+    env,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::settings::{Settings, values};
+use crate::{
+    files,
+    settings::{Settings, values},
+};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Key {
@@ -46,13 +48,8 @@ impl Key {
             return Ok(Some(key));
         }
         let path = self.path(settings);
-        let key = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            text => values::secret(
-                text.with_context(|| format!("cannot read {}", path.display()))?.trim_start_matches('\u{feff}').trim(),
-            ),
-        };
-        key.map(Some).with_context(|| format!("{} is unusable; delete it to have a new one made", path.display()))
+        let key = files::read_line(&path)?.map(|key| values::secret(&key)).transpose();
+        key.with_context(|| format!("{} is unusable; delete it to have a new one made", path.display()))
     }
 
     pub(crate) fn find(self, settings: &Settings) -> Result<String> {
@@ -72,31 +69,24 @@ impl Key {
         let mut random = [0_u8; 32];
         aws_lc_rs::rand::fill(&mut random).map_err(|_| anyhow!("the system gives no random numbers"))?;
         let (key, path) = (random.map(|byte| format!("{byte:02x}")).concat(), self.path(settings));
-        save(&path, &key).with_context(|| format!("cannot write {}", path.display()))?;
+        files::write_line(&path, &key)?;
         Ok(key)
-    }
-
-    /// Text that a shell expands to the key. What the server prints goes to logs, so the key itself is never in it.
-    pub(crate) fn in_shell(self, settings: &Settings) -> Result<String> {
-        if self.given(settings).is_some() {
-            return Ok(format!("${}", self.variable()));
-        }
-        let path = std::path::absolute(self.path(settings))?;
-        Ok(format!("$(cat '{}')", path.to_string_lossy().replace('\'', r"'\''")))
     }
 }
 
-/// Writes a file that only its owner can read, and that a crash leaves whole or absent.
-fn save(path: &Path, key: &str) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options.write(true).create(true).truncate(true).open(&draft)?;
-    writeln!(file, "{key}")?;
-    file.sync_all()?;
-    fs::rename(draft, path)?;
-    #[cfg(unix)]
-    File::open(path.parent().unwrap_or(path))?.sync_all()?;
-    Ok(())
+/// Text that a shell expands to a credential for publishing to `channel`. What the server prints goes to logs, so no
+/// key is ever in it.
+pub(crate) fn in_shell(settings: &Settings, channel: &str) -> Result<String> {
+    let quote = |path: &Path| -> Result<String> {
+        Ok(format!("'{}'", std::path::absolute(path)?.to_string_lossy().replace('\'', r"'\''")))
+    };
+    let in_variable = env::var_os(Key::Api.variable()).is_some_and(|key| !key.is_empty());
+    Ok(match (Key::Api.given(settings), &settings.file) {
+        (None, _) => format!("$(cat {})", quote(&Key::Api.path(settings))?),
+        (Some(_), Some(file)) if !in_variable => {
+            let (program, data) = (quote(&env::current_exe()?)?, quote(&settings.data)?);
+            format!("$({program} token curl --publish {channel} --data {data} --config {})", quote(file)?)
+        }
+        (Some(_), _) => format!("${}", Key::Api.variable()),
+    })
 }

@@ -1,15 +1,18 @@
 //! The `seqline` command.
 
 mod commands;
+mod files;
 mod keys;
+mod remote;
 mod settings;
+mod signals;
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::io::{IsTerminal, Write};
 
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-use self::commands::{demo, serve, token};
+use self::commands::{demo, publish, serve, subscribe, token};
 
 /// Real-time messaging: every message once and in order, through any disconnect.
 #[derive(Parser)]
@@ -21,10 +24,14 @@ enum Command {
     Demo(serve::Args),
     /// Print a token for a user.
     Token(token::Args),
+    /// Publish a message, or one for each line of standard input. Exits with 0 only when all are stored.
+    Pub(publish::Args),
+    /// Print a channel's messages, each as a line of JSON.
+    Sub(subscribe::Args),
 }
 
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn main() {
     let command = Command::parse();
     let filter = EnvFilter::try_from_env("SEQLINE_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
@@ -34,12 +41,12 @@ async fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args, None).await,
         Command::Demo(args) => serve::run(args, Some(demo::routes)).await,
         Command::Token(args) => token::run(args),
+        Command::Pub(args) => publish::run(args).await,
+        Command::Sub(args) => subscribe::run(args).await,
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
+    if let Err(error) = &result {
+        let _ = writeln!(std::io::stderr(), "error: {error:#}");
     }
+    // Returning would wait for the runtime's threads, one of which may be stuck on a full pipe.
+    std::process::exit(result.is_err().into());
 }

@@ -9,11 +9,10 @@ use axum::{
     http::{StatusCode, header},
     routing::{get, post},
 };
+use seqline_client::mint_token;
 use seqline_protocol::{Error, ErrorCode, Grants, UserId};
 use seqline_server::Config;
 use serde_json::{Value, json};
-
-use super::token::mint;
 
 const FILES: [(&str, &str, &str); 4] = [
     ("/", "text/html; charset=utf-8", include_str!("../../assets/demo/index.html")),
@@ -41,7 +40,7 @@ async fn sign_in(State(secret): State<Arc<str>>, body: Bytes) -> (StatusCode, Js
     };
     let rooms = vec!["room:*".parse().expect("this is a pattern")];
     let grants = Grants { subscribe: rooms.clone(), publish: rooms };
-    let token = mint(&secret, &user, &grants, Duration::from_secs(3600)).expect("the secret is not empty");
+    let token = mint_token(&secret, &user, &grants, Duration::from_secs(3600)).expect("the secret is not empty");
     (StatusCode::OK, Json(json!({ "user": user, "token": token })))
 }
 

@@ -1,5 +1,7 @@
 //! A file for each command.
 
 pub(crate) mod demo;
+pub(crate) mod publish;
 pub(crate) mod serve;
+pub(crate) mod subscribe;
 pub(crate) mod token;

@@ -2,20 +2,25 @@
 
 use std::{
     io::{self, Write},
-    net::{Ipv4Addr, SocketAddr},
+    net::SocketAddr,
     sync::Arc,
 };
 
 use anyhow::{Context, Result, bail};
 use axum::Router;
+use futures_util::FutureExt;
 use seqline_server::{Config, Server};
 use seqline_store::{Clock, SqliteStore};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::{
-    keys::Key,
+    keys::{self, Key},
     settings::{Settings, Source, values},
+    signals,
 };
+
+/// The chat's first room, so that the example message shows up there.
+const LOBBY: &str = "room:lobby";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,12 +34,12 @@ pub(crate) struct Args {
 /// Runs the server. `demo` gives the routes of the chat.
 pub(crate) async fn run(args: Args, demo: Option<fn(&Config) -> Router>) -> Result<()> {
     let mut settings = Settings::load(&args.source)?;
-    let stop = stop_signal().context("cannot listen for signals")?;
+    let stop = signals::stop().context("cannot listen for signals")?;
     let socket = bind(args.listen.unwrap_or(settings.listen))?;
     let store = SqliteStore::open(&settings.data, settings.policy(), Clock::default())?;
 
     // Only now, with the folder locked, may keys be made in it.
-    let curl_key = Key::Api.in_shell(&settings)?;
+    let curl_key = keys::in_shell(&settings, LOBBY)?;
     settings.server.api_key = Key::Api.find_or_make(&settings)?;
     settings.server.token_secret = Key::TokenSecret.find_or_make(&settings)?;
     if settings.server.api_key.len().min(settings.server.token_secret.len()) < 32 {
@@ -44,6 +49,8 @@ pub(crate) async fn run(args: Args, demo: Option<fn(&Config) -> Router>) -> Resu
     let _ = greet(socket.local_addr()?, &settings, &curl_key, demo.is_some());
 
     let extra = demo.map(|routes| routes(&settings.server)).unwrap_or_default();
+    let stop =
+        stop.inspect(|()| tracing::info!("stopping: finishing accepted writes, and telling clients to come back"));
     Server::new(settings.server_config(), Arc::new(store)).run(socket, extra, stop).await;
     Ok(())
 }
@@ -65,38 +72,15 @@ fn bind(address: SocketAddr) -> Result<TcpListener> {
 }
 
 fn greet(bound: SocketAddr, settings: &Settings, key: &str, is_demo: bool) -> io::Result<()> {
-    let reachable = if bound.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound };
-    let url = format!("http://{reachable}");
+    let url = values::local_url(bound);
     let mut text = format!("Seqline is listening on http://{bound}\n");
     text += &format!("Its data is in {}\n", std::path::absolute(&settings.data)?.display());
     if is_demo {
         text += &format!("\nOpen {url} in two windows to chat. Anyone who can reach it can sign in, under any name.\n");
     }
     text += &format!(
-        "\nPublish a message:\n  curl {url}/v1/channels/room:lobby/messages \
+        "\nPublish a message:\n  curl {url}/v1/channels/{LOBBY}/messages \
          -H \"Authorization: Bearer {key}\" -d '{{\"data\": {{\"text\": \"Hello\"}}}}'\n"
     );
     io::stdout().write_all(text.as_bytes())
-}
-
-/// Resolves on SIGTERM or Ctrl-C. It listens from the call on, so that an early signal still stops cleanly.
-#[cfg(unix)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    // A file size limit must fail the write, as a full disk does, rather than kill the process.
-    drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        tracing::info!("stopping: finishing accepted writes, and telling clients to come back");
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use jsonwebtoken::{EncodingKey, Header};
-use seqline_protocol::{Grants, Pattern, UserId};
-use seqline_store::Clock;
-use serde_json::json;
+use seqline_client::{Grants, Pattern, UserId, mint_token};
 
 use crate::{
     keys::Key,
@@ -24,7 +21,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATTERN")]
     publish: Vec<Pattern>,
     /// How long the token lasts.
-    #[arg(long, default_value = "1h", value_parser = values::duration)]
+    #[arg(long, default_value = "1h", value_parser = values::wait)]
     ttl: Duration,
     #[command(flatten)]
     source: Source,
@@ -32,13 +29,6 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { user, subscribe, publish, ttl, source }: Args) -> Result<()> {
     let secret = Key::TokenSecret.find(&Settings::load(&source)?)?;
-    println!("{}", mint(&secret, &user, &Grants { subscribe, publish }, ttl)?);
+    println!("{}", mint_token(&secret, &user, &Grants { subscribe, publish }, ttl)?);
     Ok(())
-}
-
-pub(super) fn mint(secret: &str, user: &UserId, grants: &Grants, ttl: Duration) -> Result<String> {
-    let now_ms = Clock::default().now_ms();
-    let expires = (now_ms + ttl.as_millis() as u64).div_ceil(1000);
-    let claims = json!({ "sub": user, "iat": now_ms / 1000, "exp": expires, "seqline": grants });
-    Ok(jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(secret.as_bytes())?)?)
 }

@@ -20,7 +20,7 @@ use self::table::SETTINGS;
 
 const DEFAULT_FILE: &str = "seqline.toml";
 /// Variables that are read elsewhere, and have no key in the file.
-const OTHER_VARIABLES: [&str; 2] = ["SEQLINE_CONFIG", "SEQLINE_LOG"];
+const OTHER_VARIABLES: [&str; 4] = ["SEQLINE_CONFIG", "SEQLINE_LOG", "SEQLINE_TOKEN", "SEQLINE_URL"];
 
 /// The flags that say where settings and keys are.
 #[derive(clap::Args)]
@@ -36,6 +36,8 @@ pub(crate) struct Source {
 pub(crate) struct Settings {
     pub(crate) listen: SocketAddr,
     pub(crate) data: PathBuf,
+    /// The file that was read.
+    pub(crate) file: Option<PathBuf>,
     /// Its keys are empty unless they were given, and its rules are in `channels`.
     pub(crate) server: Config,
     /// Its rules are in `channels`.
@@ -48,7 +50,7 @@ pub(crate) struct Settings {
 struct ChannelRule {
     pattern: Option<Pattern>,
     keep: Option<Option<Duration>>,
-    keep_last: Option<u64>,
+    keep_last: Option<Option<u64>>,
     subscribe: Access,
     publish: Access,
 }
@@ -58,6 +60,7 @@ impl Settings {
         let mut settings = Self {
             listen: (Ipv4Addr::LOCALHOST, 7878).into(),
             data: "seqline-data".into(),
+            file: None,
             server: Config::new("", ""),
             policy: Policy::default(),
             channels: Vec::new(),
@@ -68,6 +71,7 @@ impl Settings {
             .or_else(|| env::var_os("SEQLINE_CONFIG").filter(|path| !path.is_empty()).map(Into::into));
         if let Some(path) = named.or_else(|| Path::new(DEFAULT_FILE).exists().then(|| DEFAULT_FILE.into())) {
             file::apply(&mut settings, &path)?;
+            settings.file = Some(path);
         }
         settings.apply_variables()?;
         if let Some(data) = &source.data {
@@ -85,7 +89,7 @@ impl Settings {
         let default = self.policy.retention;
         let retention = |rule: &ChannelRule| Retention {
             keep: rule.keep.unwrap_or(default.keep),
-            keep_last: rule.keep_last.or(default.keep_last),
+            keep_last: rule.keep_last.unwrap_or(default.keep_last),
         };
         Policy {
             rules: self.rules().map(|(pattern, rule)| (pattern, retention(rule))).collect(),

@@ -5,7 +5,7 @@ use seqline_server::Access;
 
 use super::{
     ChannelRule, Settings,
-    values::{address, count, duration, lifetime, origins, secret, size},
+    values::{address, count, count_or_all, duration, lifetime, origins, secret, size},
 };
 
 pub(super) type Setting<T> = (&'static str, fn(&mut T, &str) -> Result<()>);
@@ -27,7 +27,7 @@ pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "token_secret" => server.token_secret: secret,
     "allowed_origins" => server.allowed_origins: origins,
     "keep" => policy.retention.keep: lifetime,
-    "keep_last" => policy.retention.keep_last: count::<u64>,
+    "keep_last" => policy.retention.keep_last: count_or_all,
     "forget_after" => policy.forget_after: lifetime,
     "dedupe_window" => policy.dedupe_window: duration,
     "heartbeat" => server.heartbeat: duration,
@@ -54,7 +54,7 @@ pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
 pub(super) const CHANNEL_SETTINGS: &[Setting<ChannelRule>] = settings! {
     "match" => pattern: str::parse::<seqline_protocol::Pattern>,
     "keep" => keep: lifetime,
-    "keep_last" => keep_last: count::<u64>,
+    "keep_last" => keep_last: count_or_all,
     "subscribe" => subscribe: readers,
     "publish" => publish: senders,
 };

@@ -1,7 +1,7 @@
 //! Reads the values of settings, with errors that show what is expected.
 
 use std::{
-    net::{SocketAddr, ToSocketAddrs},
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
     time::Duration,
 };
 
@@ -12,6 +12,17 @@ const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
 pub(crate) fn address(text: &str) -> Result<SocketAddr> {
     let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| anyhow!("expected a host and a port such as \"127.0.0.1:7878\", not {text:?}"))
+}
+
+/// The URL by which this machine reaches a server that listens on `address`.
+pub(crate) fn local_url(address: SocketAddr) -> String {
+    let host = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
+    format!("http://{}", SocketAddr::new(host, address.port()))
+}
+
+/// A duration in a flag, where a bare number is seconds, as it is for `sleep` and `curl`.
+pub(crate) fn wait(text: &str) -> Result<Duration> {
+    duration(&format!("{text}s")).ok().filter(|_| text.parse::<f64>().is_ok()).map_or_else(|| duration(text), Ok)
 }
 
 pub(crate) fn duration(text: &str) -> Result<Duration> {
@@ -35,6 +46,10 @@ pub(super) fn lifetime(text: &str) -> Result<Option<Duration>> {
 pub(super) fn count<T: TryFrom<u32>>(text: &str) -> Result<T> {
     let parsed = text.parse::<u32>().ok().filter(|count| *count > 0).and_then(|count| count.try_into().ok());
     parsed.ok_or_else(|| anyhow!("expected a whole number from 1 to {}, not {text:?}", u32::MAX))
+}
+
+pub(super) fn count_or_all(text: &str) -> Result<Option<u64>> {
+    if text == "all" { Ok(None) } else { count(text).map(Some) }
 }
 
 pub(super) fn size(text: &str) -> Result<usize> {

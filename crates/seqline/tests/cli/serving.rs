@@ -1,4 +1,4 @@
-use seqline_testkit::{Process, Socket, eventually};
+use seqline_testkit::{API_KEY, Process, Socket, eventually};
 use serde_json::json;
 use tokio::process::Command;
 
@@ -8,11 +8,19 @@ const MESSAGES: &str = "/v1/channels/room:a/messages";
 
 #[tokio::test]
 async fn the_printed_curl_line_works_and_shows_no_secret() {
-    let place = Place::new();
-    let server = Process::start(&mut place.command(&["serve", "--listen", "127.0.0.1:0", "--data", "it's here"])).await;
-    assert!(server.greeting.contains("it's here") && !server.greeting.contains(place.read("it's here/api_key").trim()));
-    let line = server.greeting.lines().last().unwrap();
-    assert!(stdout(Command::new("sh").args(["-c", line]).env("no_proxy", "*")).await.contains("\"seq\":1"));
+    for settings in [String::new(), format!("api_key = '{API_KEY}'")] {
+        let place = Place::new();
+        place.write("seqline.toml", &settings);
+        let server =
+            Process::start(&mut place.command(&["serve", "--listen", "127.0.0.1:0", "--data", "it's here"])).await;
+        let key = if settings.is_empty() { place.read("it's here/api_key") } else { API_KEY.into() };
+        assert!(server.greeting.contains("it's here") && !server.greeting.contains(key.trim()));
+        let line = server.greeting.lines().last().unwrap();
+        assert!(
+            stdout(Command::new("sh").args(["-c", line]).env("no_proxy", "*")).await.contains("\"seq\":1"),
+            "{line}"
+        );
+    }
 }
 
 #[tokio::test]

@@ -1,0 +1,139 @@
+//! The backend's side: publishing and reading over HTTP, with retries.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::{Method, RequestBuilder, header};
+use seqline_retry::{Failure, Fault, Verdict};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    After, Channel, Cursor, Data, Error, MessageId, Page, Policy, Receipt, Refusal, UserId, endpoint::Endpoint,
+    token::unix_ms,
+};
+
+/// Calls the HTTP API. Clones share their connections.
+#[derive(Clone)]
+pub struct Backend {
+    url: String,
+    endpoint: Endpoint,
+    authorization: header::HeaderValue,
+    policy: Policy,
+}
+
+/// A message for [`Backend::publish`].
+#[derive(Clone, Debug, Serialize)]
+pub struct Publish {
+    id: MessageId,
+    from: Option<UserId>,
+    data: Data,
+}
+
+/// Which page of history to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Window {
+    /// The newest messages.
+    Newest,
+    /// Those after a cursor, or the oldest.
+    After(After),
+    /// Those before a cursor.
+    Before(Cursor),
+}
+
+impl Publish {
+    /// A message with a made-up id. Its clones have the same, so one of them can be published again safely.
+    pub fn new(data: Data) -> Self {
+        Self { id: MessageId::generate(unix_ms(), &mut fastrand::Rng::new()), from: None, data }
+    }
+
+    /// Sets the idempotency key. One from your own records makes a repeat safe even after your process restarts.
+    #[must_use]
+    pub fn id(self, id: MessageId) -> Self {
+        Self { id, ..self }
+    }
+
+    /// Speaks for a user.
+    #[must_use]
+    pub fn from(self, user: UserId) -> Self {
+        Self { from: Some(user), ..self }
+    }
+}
+
+impl Backend {
+    /// For the server at `url`, with the API key or a user's token.
+    pub fn new(url: &str, credential: &str) -> Result<Self, Error> {
+        let mut authorization = header::HeaderValue::try_from(format!("Bearer {}", credential.trim()))
+            .map_err(|_| Error::Setup("the credential holds characters that no header can".into()))?;
+        authorization.set_sensitive(true);
+        Ok(Self { url: url.into(), endpoint: Endpoint::new(url, None)?, authorization, policy: Policy::default() })
+    }
+
+    /// Sets the bounds on retries.
+    #[must_use]
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Trusts these PEM certificates in place of the system's.
+    pub fn root_certificates(self, pem: &[u8]) -> Result<Self, Error> {
+        Ok(Self { endpoint: Endpoint::new(&self.url, Some(pem))?, ..self })
+    }
+
+    /// Stores a message once. After an error it may be stored all the same, if any attempt went unanswered.
+    pub async fn publish(&self, channel: &Channel, message: Publish) -> Result<Receipt, Error> {
+        let url = self.endpoint.url(&["v1", "channels", channel.as_str(), "messages"]);
+        self.call(|| self.endpoint.request(Method::POST, url.clone()).json(&message)).await
+    }
+
+    /// Reads a page of at most `limit` messages, oldest first.
+    pub async fn history(&self, channel: &Channel, window: Window, limit: usize) -> Result<Page, Error> {
+        let mut url = self.endpoint.url(&["v1", "channels", channel.as_str(), "messages"]);
+        let start = match window {
+            Window::Newest => None,
+            Window::After(after) => Some(("after", after.to_string())),
+            Window::Before(before) => Some(("before", before.to_string())),
+        };
+        url.query_pairs_mut().extend_pairs(start).append_pair("limit", &limit.to_string());
+        self.call(|| self.endpoint.request(Method::GET, url.clone())).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T, Error> {
+        self.policy.run(fastrand::u64(..), || self.attempt(request())).await.map_err(|failure| match failure {
+            Failure::Failed(Miss(error, _)) => error,
+            Failure::TimedOut(limit) => {
+                Error::Connection(format!("{} gave no answer within {limit:.1?}", self.endpoint.name()))
+            }
+        })
+    }
+
+    async fn attempt<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Miss> {
+        #[derive(Deserialize)]
+        struct Body {
+            error: Refusal,
+        }
+
+        let passing = Verdict::Passing(Duration::ZERO);
+        let broken = |error| Miss(self.endpoint.unreachable(&error), passing);
+        let response = request.header(header::AUTHORIZATION, &self.authorization).send().await.map_err(broken)?;
+        let (status, retry_after) = (response.status(), response.headers().get(header::RETRY_AFTER));
+        let verdict =
+            Verdict::for_status(status.as_u16(), retry_after.and_then(|value| value.to_str().ok()), SystemTime::now());
+        let body = response.bytes().await.map_err(broken)?;
+        if status.is_success() {
+            // A proxy's holding page can come with a 200.
+            return serde_json::from_slice(&body).map_err(|_| Miss(self.endpoint.stranger(status), passing));
+        }
+        let error = serde_json::from_slice(&body)
+            .map_or_else(|_| self.endpoint.stranger(status), |body: Body| body.error.into());
+        Err(Miss(error, verdict))
+    }
+}
+
+/// A failed attempt.
+struct Miss(Error, Verdict);
+
+impl Fault for Miss {
+    fn verdict(&self) -> Verdict {
+        self.1
+    }
+}

@@ -1,0 +1,125 @@
+//! A client's options.
+
+use std::{fmt::Display, time::Duration};
+
+use futures_util::{FutureExt, TryFutureExt};
+
+use crate::{
+    Backoff, Client, Error, UserId,
+    core::{Saved, Settings},
+    driver::{self, Parts, Storage, TokenSource, websocket},
+    endpoint::Endpoint,
+    token::unix_ms,
+};
+
+/// The longest that any timeout counts for, which keeps deadlines within a clock's range.
+const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+
+/// Sets a [`Client`] up.
+#[must_use]
+pub struct Builder {
+    url: String,
+    roots: Option<Vec<u8>>,
+    #[cfg(feature = "disk")]
+    file: Option<std::path::PathBuf>,
+    tokens: Option<TokenSource>,
+    user: Option<UserId>,
+    settings: Settings,
+}
+
+impl Builder {
+    pub(crate) fn new(url: &str) -> Self {
+        Self {
+            url: url.into(),
+            roots: None,
+            #[cfg(feature = "disk")]
+            file: None,
+            tokens: None,
+            user: None,
+            settings: Settings::default(),
+        }
+    }
+
+    /// Signs in with this token or API key. When it expires, the client closes. Without any, it is a guest.
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        (self.settings.token, self.tokens) = (Some(token.into().trim().into()), None);
+        self
+    }
+
+    /// Signs in with tokens from `source`, which is asked again before one expires.
+    pub fn token_source<F, E>(mut self, mut source: impl FnMut() -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<String, E>> + Send + 'static,
+        E: Display,
+    {
+        let fetch = move || source().map_ok(|token| token.trim().into()).map_err(|error| error.to_string()).boxed();
+        (self.settings.token, self.tokens) = (None, Some(Box::new(fetch) as TokenSource));
+        self
+    }
+
+    /// Says who is signed in; by default it is the first token's user. Another's token closes the client.
+    pub fn user(mut self, user: UserId) -> Self {
+        self.user = Some(user);
+        self
+    }
+
+    /// Keeps the outbox and saved cursors in this file, which is created if need be.
+    #[cfg(feature = "disk")]
+    pub fn storage(mut self, file: impl Into<std::path::PathBuf>) -> Self {
+        self.file = Some(file.into());
+        self
+    }
+
+    /// Trusts these PEM certificates in place of the system's.
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.roots = Some(pem.into());
+        self
+    }
+
+    /// Sets the delays before reconnects and resends. They start over after 30 s connected.
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.settings.backoff = backoff;
+        self
+    }
+
+    /// Sets the time to get a token, and again to be welcomed. The default is 10 s.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.connect_timeout = timeout.min(LONGEST);
+        self
+    }
+
+    /// Sets the wait for an ack, after which the link is probed and half the batch is resent. The default is 3 s.
+    pub fn ack_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.ack_timeout = timeout.clamp(Duration::from_millis(1), LONGEST);
+        self
+    }
+
+    /// Sets how many sends may wait, and for how long. Keep that below the server's dedupe window.
+    pub fn outbox(mut self, max_messages: usize, max_age: Duration) -> Self {
+        (self.settings.outbox_messages, self.settings.outbox_age) = (max_messages, max_age.min(LONGEST));
+        self
+    }
+
+    /// Starts the client, which connects in the background. Call it inside a Tokio runtime.
+    pub fn connect(self) -> Result<Client, Error> {
+        let endpoint = Endpoint::new(&self.url, self.roots.as_deref())?;
+        let (storage, mut saved) = self.open_storage()?;
+        if let Some(user) = self.user
+            && saved.owner.get_or_insert(Some(user.clone())).as_ref() != Some(&user)
+        {
+            return Err(Error::Storage(format!("the storage file is not {user}'s; give each user a file")));
+        }
+        let dial = Box::new(move || websocket::dial(endpoint.clone()));
+        let (seed, unix_ms) = (fastrand::u64(..), Box::new(unix_ms));
+        Ok(driver::spawn(Parts { settings: self.settings, tokens: self.tokens, dial, storage, saved, seed, unix_ms }))
+    }
+
+    fn open_storage(&self) -> Result<(Option<Box<dyn Storage>>, Saved), Error> {
+        #[cfg(feature = "disk")]
+        if let Some(file) = &self.file {
+            let (disk, saved) = driver::disk::Disk::open(file)?;
+            return Ok((Some(Box::new(disk)), saved));
+        }
+        Ok((None, Saved::default()))
+    }
+}

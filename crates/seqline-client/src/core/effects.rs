@@ -1,0 +1,90 @@
+//! What the core asks its driver to do, and what it has kept between runs.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use seqline_protocol::{ClientFrame, Ref, Request};
+
+use crate::{Channel, Cursor, Data, Error, Event, MessageId, Outcome, Refusal, State, UserId};
+
+#[derive(Debug)]
+pub(crate) enum Effect {
+    /// Ask the token source, dropping an earlier ask.
+    FetchToken,
+    /// Open a link.
+    Dial,
+    /// Drop the link and any ask for a token, without waiting for anything.
+    HangUp,
+    Write(String),
+    /// Must be durable before any later effect is carried out.
+    Save(Change),
+    State(State),
+    Deliver(Channel, Event, Cursor),
+    End(Channel, Error),
+    Settle(u64, Outcome),
+}
+
+/// A send, as it is kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Queued {
+    /// Orders the sends of one outbox.
+    pub(crate) key: u64,
+    pub(crate) channel: Channel,
+    pub(crate) id: MessageId,
+    pub(crate) data: Data,
+    /// On the device's clock.
+    pub(crate) made_ms: u64,
+    /// On the server's clock. Set before the first attempt is written, and never cleared.
+    pub(crate) first_sent: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "disk"), allow(dead_code, reason = "only a storage reads a change"))]
+pub(crate) enum Change {
+    Owner(Option<UserId>),
+    Queued(Queued),
+    Attempted { key: u64, first_sent: u64 },
+    Settled { key: u64 },
+    Cursor(Channel, Cursor),
+}
+
+/// The sum of all changes.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Saved {
+    /// Whose client this is, once that is known. `Some(None)` is the backend or a guest.
+    pub(crate) owner: Option<Option<UserId>>,
+    pub(crate) sends: Vec<Queued>,
+    pub(crate) cursors: BTreeMap<Channel, Cursor>,
+}
+
+#[derive(Default)]
+pub(super) struct Effects {
+    pending: Vec<Effect>,
+    last_reference: u64,
+}
+
+impl Effects {
+    pub(super) fn push(&mut self, effect: Effect) {
+        self.pending.push(effect);
+    }
+
+    /// Writes a frame whose answer needs no telling apart.
+    pub(super) fn tell(&mut self, request: Request) {
+        self.push(Effect::Write(ClientFrame { request, reference: None }.encode()));
+    }
+
+    /// Writes a frame with a `ref` that no other has had.
+    pub(super) fn ask(&mut self, request: Request) -> Ref {
+        self.last_reference += 1;
+        self.push(Effect::Write(ClientFrame { request, reference: Some(self.last_reference.into()) }.encode()));
+        self.last_reference.into()
+    }
+
+    pub(super) fn take(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.pending)
+    }
+}
+
+/// The wait that the server asked for.
+pub(super) fn least_wait(refusal: &Refusal) -> Duration {
+    Duration::from_millis(refusal.retry_after_ms.unwrap_or(0))
+}

@@ -1,0 +1,195 @@
+//! Every decision of the client, with no I/O: events and the time go in, effects and the next deadline come out.
+
+mod connection;
+mod credentials;
+mod effects;
+mod feeds;
+mod heartbeat;
+mod lane;
+mod outbox;
+
+use std::time::{Duration, Instant};
+
+use seqline_protocol::{Reply, ServerFrame};
+
+pub(crate) use self::effects::{Change, Effect, Queued, Saved};
+use self::{connection::Connection, effects::Effects, feeds::Feeds, outbox::Outbox};
+use crate::{Backoff, Channel, Data, Error, MessageId, SubscribeOptions};
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    /// A fixed credential.
+    pub(crate) token: Option<String>,
+    pub(crate) backoff: Backoff,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) ack_timeout: Duration,
+    pub(crate) outbox_messages: usize,
+    pub(crate) outbox_age: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            token: None,
+            backoff: Backoff::default(),
+            connect_timeout: Duration::from_secs(10),
+            ack_timeout: Duration::from_secs(3),
+            outbox_messages: 1000,
+            outbox_age: Duration::from_secs(24 * 60 * 60),
+        }
+    }
+}
+
+/// The present, on two clocks. The device's time of day may be wrong, so it only names and dates sends.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    pub(crate) instant: Instant,
+    pub(crate) unix_ms: u64,
+}
+
+/// What the driver is able to do for the core.
+pub(crate) struct Abilities {
+    pub(crate) fetch_tokens: bool,
+    pub(crate) save: bool,
+}
+
+/// Inputs about a link or a token are always about the latest that an effect asked for.
+pub(crate) struct Core {
+    connection: Connection,
+    outbox: Outbox,
+    feeds: Feeds,
+    effects: Effects,
+    links_ended: u64,
+}
+
+impl Core {
+    pub(crate) fn new(settings: &Settings, abilities: Abilities, saved: Saved, seed: u64, now: Now) -> Self {
+        let (mut rng, mut effects) = (fastrand::Rng::with_seed(seed), Effects::default());
+        // What is queued before the first welcome must have its owner too.
+        saved.owner.iter().for_each(|owner| effects.push(Effect::Save(Change::Owner(owner.clone()))));
+        let mut connection = Connection::new(settings, abilities.fetch_tokens, saved.owner, &mut rng, now.instant);
+        connection.tick(now.instant, &mut effects);
+        let outbox = Outbox::new(settings, abilities.save, saved.sends, rng.fork(), now);
+        Self { connection, outbox, feeds: Feeds::new(settings.backoff, rng), effects, links_ended: 0 }
+    }
+
+    pub(crate) fn send(
+        &mut self,
+        channel: Channel,
+        id: Option<MessageId>,
+        data: Data,
+        now: Now,
+    ) -> Result<Queued, Error> {
+        self.connection.check_open()?;
+        self.outbox.push(channel, id, data, now, &mut self.effects)
+    }
+
+    pub(crate) fn cancel(&mut self, channel: &Channel, key: u64) {
+        self.outbox.cancel(channel, key, &mut self.effects);
+    }
+
+    pub(crate) fn subscribe(&mut self, channel: Channel, options: SubscribeOptions) {
+        self.feeds.insert(channel, options);
+    }
+
+    pub(crate) fn unsubscribe(&mut self, channel: &Channel) {
+        self.feeds.remove(channel, &mut self.effects);
+    }
+
+    /// Stops a channel's deliveries while the application is behind, or takes them up again from its cursor.
+    pub(crate) fn set_paused(&mut self, channel: &Channel, paused: bool) {
+        self.feeds.set_paused(channel, paused, &mut self.effects);
+    }
+
+    pub(crate) fn reconnect(&mut self, now: Instant) {
+        self.connection.reconnect(now, &mut self.effects);
+        self.follow_connection();
+    }
+
+    pub(crate) fn close(&mut self, reason: Error) {
+        self.connection.close(reason, &mut self.effects);
+        self.follow_connection();
+    }
+
+    pub(crate) fn token(&mut self, token: Result<String, String>, now: Instant) {
+        self.connection.token(token, now, &mut self.effects);
+        self.follow_connection();
+    }
+
+    /// The link ended, with the server's close code if it sent one.
+    pub(crate) fn link_lost(&mut self, code: Option<u16>, error: Error, now: Instant) {
+        self.connection.lost(code, error, now, &mut self.effects);
+        self.follow_connection();
+    }
+
+    pub(crate) fn frame(&mut self, json: &str, now: Instant) {
+        self.connection.heard(now);
+        let effects = &mut self.effects;
+        let ServerFrame { reply, reference } = match ServerFrame::decode(json) {
+            Ok(Some(frame)) => frame,
+            Ok(None) => return,
+            Err(cause) => {
+                return self.link_lost(None, Error::Connection(format!("an unreadable frame came: {cause}")), now);
+            }
+        };
+        match (reply, reference) {
+            (Reply::Message(message), _) => self.feeds.message(message, effects),
+            (Reply::Ack(ack), Some(reference)) => self.outbox.ack(ack, &reference, now, effects),
+            (Reply::Subscribed(answer), Some(reference)) => self.feeds.subscribed(answer, &reference, effects),
+            (Reply::Reset(reset), _) => self.feeds.reset(&reset.channel),
+            (Reply::Unsubscribed(ending), None) => self.feeds.revoked(ending, effects),
+            (Reply::Error(refusal), Some(reference)) => {
+                self.outbox.refused(&refusal.error, &reference, now, effects);
+                self.feeds.refused(refusal.error, &reference, now, effects);
+            }
+            (Reply::Error(refusal), None) => self.connection.warned(refusal.error),
+            (Reply::Welcome(welcome), _) => {
+                self.connection.welcome(welcome, now, effects);
+                self.follow_connection();
+            }
+            (Reply::Ping, _) => effects.tell(seqline_protocol::Request::Pong),
+            (Reply::Pong, _) => {
+                self.connection.pong();
+                self.outbox.pong(now);
+            }
+            _ => {}
+        }
+    }
+
+    /// Acts on deadlines and writes what is ready. Call it after each run of inputs, so that they share frames.
+    pub(crate) fn advance(&mut self, now: Instant) {
+        self.connection.tick(now, &mut self.effects);
+        self.follow_connection();
+        let session = self.connection.session();
+        self.outbox.advance(session, now, &mut self.effects);
+        if session.is_some() {
+            self.feeds.advance(now, &mut self.effects);
+        }
+    }
+
+    /// When `advance` is next due.
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        [self.connection.deadline(), self.outbox.deadline(), self.feeds.deadline()].into_iter().flatten().min()
+    }
+
+    /// Once this changes, frames that were read before belong to an abandoned link.
+    pub(crate) fn links_ended(&self) -> u64 {
+        self.links_ended
+    }
+
+    /// To be carried out in order.
+    pub(crate) fn take_effects(&mut self) -> Vec<Effect> {
+        self.effects.take()
+    }
+
+    fn follow_connection(&mut self) {
+        if self.connection.take_link_ended() {
+            self.links_ended += 1;
+            self.outbox.link_ended();
+            self.feeds.link_ended();
+        }
+        if let Err(reason) = self.connection.check_open() {
+            self.outbox.close(&reason, &mut self.effects);
+        }
+    }
+}

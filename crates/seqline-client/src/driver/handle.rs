@@ -1,0 +1,74 @@
+//! How the application's handles talk to the driver.
+
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::inbox;
+use crate::{Channel, Cursor, Data, Error, MessageId, Outcome, State, SubscribeOptions, core::Queued};
+
+pub(crate) enum Command {
+    Send {
+        channel: Channel,
+        id: Option<MessageId>,
+        data: Data,
+        reply: oneshot::Sender<Result<Ticket, Error>>,
+    },
+    Cancel {
+        channel: Channel,
+        key: u64,
+    },
+    Subscribe {
+        channel: Channel,
+        options: SubscribeOptions,
+        inbox: inbox::Sender,
+    },
+    /// The application has read all that came before a pause.
+    Resume(Channel),
+    /// Some subscription to the channel was dropped, though perhaps one that had been refused.
+    Dropped(Channel),
+    SaveCursor {
+        channel: Channel,
+        cursor: Cursor,
+        reply: oneshot::Sender<()>,
+    },
+    Reconnect,
+    Close,
+}
+
+/// A send in the outbox, and where its outcome will come.
+pub(crate) struct Ticket {
+    pub(crate) send: Queued,
+    pub(crate) outcome: oneshot::Receiver<Outcome>,
+}
+
+/// The driver runs while one of these exists. Its queue needs no bound, since sends wait for their answer.
+#[derive(Clone)]
+pub(crate) struct Handle {
+    commands: mpsc::UnboundedSender<Command>,
+    pub(crate) state: watch::Receiver<State>,
+}
+
+impl Handle {
+    pub(super) fn new() -> (Self, mpsc::UnboundedReceiver<Command>, watch::Sender<State>) {
+        let ((commands, received), (publisher, state)) = (mpsc::unbounded_channel(), watch::channel(State::Connecting));
+        (Self { commands, state }, received, publisher)
+    }
+
+    /// A driver that has ended drops the command, and with it the way to answer.
+    pub(crate) fn tell(&self, command: Command) {
+        let _ = self.commands.send(command);
+    }
+
+    /// Why the driver has ended.
+    pub(crate) fn reason(&self) -> Error {
+        match &*self.state.borrow() {
+            State::Closed { reason } => reason.clone(),
+            _ => Error::Closed,
+        }
+    }
+
+    /// The state's sender is the last of the driver's fields to be dropped.
+    pub(crate) async fn ended(&self) {
+        let mut state = self.state.clone();
+        while state.changed().await.is_ok() {}
+    }
+}

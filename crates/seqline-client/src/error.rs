@@ -1,0 +1,46 @@
+//! What can go wrong for a client.
+
+use crate::{ErrorCode, Refusal};
+
+/// Why something did not happen.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The server said no.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The server could not be reached, stopped answering, or something else answered in its place.
+    #[error("{0}")]
+    Connection(String),
+    /// The token source failed or hung, or a token could not be made.
+    #[error("no token: {0}")]
+    Token(String),
+    /// A URL, a certificate or a credential cannot be used.
+    #[error("{0}")]
+    Setup(String),
+    /// The file for the outbox and cursors cannot be used.
+    #[error("{0}")]
+    Storage(String),
+    /// The outbox is at its limit.
+    #[error("the outbox is full; wait for earlier sends to end")]
+    OutboxFull,
+    /// A send was in the outbox for longer than its age limit.
+    #[error("no answer came within the outbox's age limit")]
+    OutboxExpired,
+    /// The client has a subscription to that channel.
+    #[error("this client is subscribed to the channel already; drop that subscription first")]
+    AlreadySubscribed,
+    /// The application closed the client.
+    #[error("the client is closed")]
+    Closed,
+}
+
+impl Error {
+    /// The server's code, if this is its refusal.
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Refused(refusal) => Some(refusal.code),
+            _ => None,
+        }
+    }
+}

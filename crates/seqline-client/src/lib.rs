@@ -1,0 +1,27 @@
+#![doc = include_str!("../README.md")]
+
+mod backend;
+mod builder;
+mod client;
+mod core;
+mod driver;
+mod endpoint;
+mod error;
+mod sending;
+#[cfg(test)]
+mod simulation;
+mod subscription;
+mod token;
+
+pub use backend::{Backend, Publish, Window};
+pub use builder::Builder;
+pub use client::{Client, State};
+pub use error::Error;
+pub use sending::{Outcome, Sending};
+pub use seqline_protocol::{
+    After, Channel, Cursor, Data, Error as Refusal, ErrorCode, Grants, Message, MessageId, Page, Pattern, Receipt,
+    ResetReason, UserId,
+};
+pub use seqline_retry::{Backoff, Jitter, Policy};
+pub use subscription::{Event, SubscribeOptions, Subscription};
+pub use token::mint_token;

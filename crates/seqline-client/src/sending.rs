@@ -1,0 +1,71 @@
+//! A send, from the outbox to its outcome.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use futures_util::FutureExt;
+
+use crate::{
+    Channel, Data, Error, MessageId, Receipt,
+    driver::{Command, Handle, Ticket},
+};
+
+/// How a send ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Stored once, after this client's earlier messages to the channel that were.
+    Sent(Receipt),
+    /// Refused. It is not stored and never will be.
+    Failed(Error),
+    /// Never attempted within the outbox's age limit. It is not stored and never will be.
+    Expired,
+    /// Taken back before it was attempted. It is not stored and never will be.
+    Cancelled,
+    /// It may be stored: an attempt went unanswered, and this prevented settling it.
+    Unknown(Error),
+}
+
+/// A message in the outbox. Await it for its [`Outcome`]; dropping it cancels nothing.
+pub struct Sending {
+    handle: Handle,
+    ticket: Ticket,
+}
+
+impl Sending {
+    pub(crate) fn new(handle: Handle, ticket: Ticket) -> Self {
+        Self { handle, ticket }
+    }
+
+    /// Where it goes.
+    pub fn channel(&self) -> &Channel {
+        &self.ticket.send.channel
+    }
+
+    /// The id that the message will have.
+    pub fn id(&self) -> &MessageId {
+        &self.ticket.send.id
+    }
+
+    /// What is sent.
+    pub fn data(&self) -> &Data {
+        &self.ticket.send.data
+    }
+
+    /// Takes it back, unless it has been attempted. The outcome says which.
+    pub fn cancel(&self) {
+        self.handle.tell(Command::Cancel { channel: self.channel().clone(), key: self.ticket.send.key });
+    }
+}
+
+impl Future for Sending {
+    type Output = Outcome;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
+        self.ticket
+            .outcome
+            .poll_unpin(cx)
+            .map(|outcome| outcome.unwrap_or_else(|_| Outcome::Unknown(self.handle.reason())))
+    }
+}

@@ -1,0 +1,176 @@
+//! Compares what applications were told with what the store really did.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
+
+use super::actor::{Diary, Made};
+use crate::{Channel, Cursor, Event, Message, Outcome, ResetReason};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Promise {
+    StoredOnce,
+    OneOrder,
+    SendersOrder,
+    NoSilentGap,
+    NoSilentSend,
+    Bounded,
+}
+
+/// All that happened in a run.
+#[derive(Debug, Default)]
+pub(super) struct History {
+    /// Every message ever stored, with the cursor before it. Rewinds make this a tree.
+    pub(super) audit: Vec<(Cursor, Message)>,
+    /// The parts of `audit` that a rewind took back.
+    pub(super) taken_back: Vec<Range<usize>>,
+    pub(super) heads: Vec<(Channel, Cursor)>,
+    pub(super) diaries: Vec<Diary>,
+    pub(super) trims: bool,
+    pub(super) most_backlog: usize,
+    pub(super) backlog_bound: usize,
+}
+
+impl History {
+    /// A name for each outcome, message and reset.
+    pub(super) fn tally(&self) -> Vec<String> {
+        let outcomes = self.diaries.iter().flat_map(|diary| &diary.sends).filter_map(|made| made.outcome.as_ref());
+        let events = self.diaries.iter().flat_map(|diary| diary.events.values().flatten().flatten());
+        let outcomes = outcomes.map(|outcome| match outcome {
+            Outcome::Sent(receipt) => if receipt.duplicate { "sent, as a duplicate" } else { "sent" }.into(),
+            Outcome::Failed(_) => "failed".into(),
+            Outcome::Expired => "expired".into(),
+            Outcome::Cancelled => "cancelled".into(),
+            Outcome::Unknown(error) => {
+                format!("unknown: {}", error.code().map_or(error.to_string(), |code| code.to_string()))
+            }
+        });
+        let events = events.filter_map(|event| match event {
+            Event::Message(_) => Some("delivered".into()),
+            Event::Reset { reason, .. } => Some(format!("reset: {reason}")),
+            Event::Live => None,
+        });
+        outcomes.chain(events).collect()
+    }
+}
+
+struct Checker<'a> {
+    history: &'a History,
+    stored: HashMap<Cursor, &'a (Cursor, Message)>,
+    taken_back: HashSet<Cursor>,
+    /// The cursors of the history that stands at the end.
+    standing: HashSet<Cursor>,
+    breaches: Vec<(Promise, String)>,
+}
+
+/// The promises that were broken, and how.
+pub(super) fn check(history: &History) -> Vec<(Promise, String)> {
+    let taken_back = history.taken_back.iter().flat_map(|range| &history.audit[range.clone()]);
+    let mut checker = Checker {
+        history,
+        stored: history.audit.iter().map(|entry| (entry.1.cursor, entry)).collect(),
+        taken_back: taken_back.map(|(_, message)| message.cursor).collect(),
+        standing: HashSet::new(),
+        breaches: Vec::new(),
+    };
+    for (channel, head) in &history.heads {
+        checker.check_log(*head);
+        for (reader, diary) in history.diaries.iter().enumerate() {
+            checker.check_sends(diary.sends.iter().filter(|made| made.channel == *channel));
+            checker.check_reader(reader, diary, channel, *head);
+        }
+    }
+    checker.expect(history.most_backlog <= history.backlog_bound, Promise::Bounded, || {
+        format!("{} bytes waited", history.most_backlog)
+    });
+    checker.breaches
+}
+
+impl Checker<'_> {
+    fn expect(&mut self, holds: bool, promise: Promise, breach: impl FnOnce() -> String) {
+        if !holds {
+            self.breaches.push((promise, breach()));
+        }
+    }
+
+    fn check_log(&mut self, mut cursor: Cursor) {
+        let mut ids = HashSet::new();
+        while let Some((previous, message)) = self.stored.get(&cursor).copied() {
+            self.standing.insert(cursor);
+            self.expect(ids.insert((&message.from, &message.id)), Promise::StoredOnce, || {
+                format!("{} is stored twice", message.id)
+            });
+            self.expect(message.seq == previous.seq() + 1, Promise::OneOrder, || {
+                format!("{cursor} follows {previous}")
+            });
+            cursor = *previous;
+        }
+    }
+
+    fn check_sends<'a>(&mut self, sends: impl Iterator<Item = &'a Made>) {
+        let mut last_seq = 0;
+        for Made { id, data, outcome, .. } in sends {
+            match outcome {
+                Some(Outcome::Sent(receipt)) => {
+                    let is_it = self
+                        .stored
+                        .get(&receipt.cursor)
+                        .is_some_and(|(_, message)| message.id == *id && message.data == *data);
+                    let stands = self.standing.contains(&receipt.cursor);
+                    let kept = is_it && (stands || self.taken_back.contains(&receipt.cursor));
+                    self.expect(kept, Promise::StoredOnce, || format!("{id} was acknowledged and isn't stored"));
+                    if stands {
+                        self.expect(receipt.seq > last_seq, Promise::SendersOrder, || {
+                            format!("{id} overtook an earlier send")
+                        });
+                        last_seq = receipt.seq;
+                    }
+                }
+                Some(Outcome::Unknown(_)) => {}
+                Some(outcome) => {
+                    let never_stored = self.history.audit.iter().all(|(_, message)| message.id != *id);
+                    self.expect(never_stored, Promise::NoSilentSend, || {
+                        format!("{id} is stored, and ended {outcome:?}")
+                    });
+                }
+                None => self.breaches.push((Promise::NoSilentSend, format!("{id} has no outcome"))),
+            }
+        }
+    }
+
+    fn check_reader(&mut self, reader: usize, diary: &Diary, channel: &Channel, head: Cursor) {
+        let mut at = Cursor::START;
+        for event in diary.events.get(channel).into_iter().flatten() {
+            match event {
+                Ok(Event::Message(message)) => {
+                    let stored = self.stored.get(&message.cursor).copied();
+                    self.expect(stored.is_some_and(|(_, stored)| stored == message), Promise::OneOrder, || {
+                        format!("{message:?} was never stored")
+                    });
+                    let follows = stored.is_none_or(|(previous, _)| *previous == at);
+                    self.expect(follows, Promise::NoSilentGap, || {
+                        format!("reader {reader} got {} after {at}", message.cursor)
+                    });
+                    at = message.cursor;
+                }
+                Ok(Event::Reset { reason, cursor }) => {
+                    let is_true = match reason {
+                        ResetReason::Rewound => self.taken_back.contains(&at),
+                        ResetReason::Expired => self.history.trims,
+                        _ => reader == 0,
+                    };
+                    self.expect(is_true, Promise::NoSilentGap, || {
+                        format!("reader {reader} at {at} was reset for nothing: {reason}")
+                    });
+                    at = *cursor;
+                }
+                Ok(Event::Live) => {}
+                Err(error) => self.breaches.push((Promise::NoSilentGap, format!("reader {reader} was ended: {error}"))),
+            }
+        }
+        self.expect(at == head, Promise::NoSilentGap, || {
+            format!("reader {reader} stays at {at}, and the head of {channel} is {head}")
+        });
+    }
+}

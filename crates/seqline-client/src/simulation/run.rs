@@ -1,0 +1,181 @@
+//! One run: random sends and faults, then healing, then time to converge.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use fastrand::Rng;
+use futures_util::{FutureExt, future};
+use seqline_server::Config;
+use seqline_store::{Clock, Policy, Store};
+use seqline_testkit::{API_KEY, Backup, Defect, Faults, MemoryStore, TOKEN_SECRET, sign, tokio_clock};
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::{
+    actor::{Actor, Setup},
+    checker::History,
+    network::{Damage, Network},
+};
+use crate::{Backoff, Channel, Data, SubscribeOptions, core::Settings, driver::TokenSource};
+
+const CLIENTS: usize = 3;
+const STEPS: usize = 120;
+/// Longer than any held bytes, silent link and backoff together.
+const TIME_TO_CONVERGE: Duration = Duration::from_secs(120);
+
+struct World {
+    rng: Rng,
+    store: MemoryStore,
+    network: Network,
+    actors: Vec<Actor>,
+    channels: Vec<Channel>,
+    defect: Option<Defect>,
+    /// A backup, and how many messages had been stored when it was taken.
+    backup: Option<(Backup, usize)>,
+    history: History,
+}
+
+pub(super) fn run(seed: u64, defect: Option<Defect>) -> History {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        let healed = Arc::new(AtomicBool::new(false));
+        let mut world = World::new(Rng::with_seed(seed), defect, &healed);
+        for _ in 0..STEPS {
+            world.step().await;
+        }
+        healed.store(true, Relaxed);
+        world.store.set_faults(Faults { defect, ..Faults::default() });
+        world.network.start_server();
+        sleep(TIME_TO_CONVERGE).await;
+        world.finish().await
+    })
+}
+
+/// Mostly short, and now and then up to `most` seconds.
+fn a_while(rng: &mut Rng, most: f64) -> Duration {
+    Duration::from_secs_f64(rng.f64().powi(4) * most)
+}
+
+/// Short-lived tokens. Until the world heals, the source also fails, hangs, and leaves the publish grant out.
+fn tokens(user: String, clock: Clock, mut rng: Rng, healed: Arc<AtomicBool>) -> TokenSource {
+    Box::new(move || {
+        let (luck, life) = if healed.load(Relaxed) { (99, 3600) } else { (rng.u8(..20), rng.u64(4..40)) };
+        let grants = json!({"subscribe": ["*"], "publish": if luck < 4 { vec![] } else { vec!["*"] }});
+        match luck {
+            0 => future::pending().boxed(),
+            1 => future::err("the backend is down".into()).boxed(),
+            _ => {
+                future::ok(sign(&json!({"sub": user, "exp": clock.now_ms() / 1000 + life, "seqline": grants}))).boxed()
+            }
+        }
+    })
+}
+
+impl World {
+    fn new(mut rng: Rng, defect: Option<Defect>, healed: &Arc<AtomicBool>) -> Self {
+        let (mut config, mut policy, clock) = (Config::new(API_KEY, TOKEN_SECRET), Policy::default(), tokio_clock());
+        config.heartbeat = Duration::from_secs(rng.u64(2..6));
+        let limits = &mut config.limits;
+        (limits.message_size, limits.frame_size, limits.batch_messages) = (300, 2000, rng.usize(2..20));
+        (limits.output_size, limits.page_size, limits.page_messages) = (rng.usize(1..2000), 1500, rng.usize(1..10));
+        (limits.ring_size, limits.sends_per_second, limits.send_burst) = (rng.usize(1..4000), 10, rng.usize(3..40));
+        policy.dedupe_window = Duration::from_secs(rng.choice([8, 3600]).unwrap());
+        policy.retention.keep_last = rng.bool().then(|| rng.u64(1..20));
+        // The output's own size, a page, and the answers to a frame's worth of requests.
+        let backlog_bound = limits.output_size + limits.page_size + 3 * limits.frame_size + limits.batch_messages * 256;
+        let history = History { trims: policy.retention.keep_last.is_some(), backlog_bound, ..History::default() };
+
+        let store = MemoryStore::new(policy, clock.clone(), rng.u64(..));
+        store.set_faults(Faults { defect, ..Faults::default() });
+        let network = Network::new(config, store.clone(), CLIENTS, Duration::from_millis(rng.u64(1..200)));
+        let channels = ["a", "b"].map(|name| name.parse().unwrap()).to_vec();
+        let mut world = Self { rng, store, network, actors: Vec::new(), channels, defect, backup: None, history };
+        (0..CLIENTS).for_each(|index| world.add_actor(index, clock.clone(), healed.clone()));
+        world
+    }
+
+    fn add_actor(&mut self, index: usize, clock: Clock, healed: Arc<AtomicBool>) {
+        let rng = &mut self.rng;
+        let settings = Settings {
+            backoff: Backoff::new(Duration::from_millis(200), Duration::from_secs(3)),
+            ack_timeout: Duration::from_millis(rng.u64(100..3000)),
+            outbox_age: Duration::from_secs(rng.choice([10, 3600]).unwrap()),
+            outbox_messages: 40,
+            ..Settings::default()
+        };
+        let (seeds, server_clock, skew) = (std::cell::RefCell::new(rng.fork()), clock.clone(), rng.u64(..14_400_000));
+        let tokens = Box::new(move || {
+            Some(tokens(format!("user{index}"), server_clock.clone(), seeds.borrow_mut().fork(), healed.clone()))
+        });
+        let clock = Clock::new(move || clock.now_ms() + skew - 7_200_000);
+        let setup = Setup { index, network: self.network.clone(), settings, clock, tokens, durable: rng.bool() };
+        let mut actor = Actor::new(setup, rng.u64(..));
+        let options = SubscribeOptions {
+            after: None,
+            last: rng.bool().then(|| rng.u64(..8)),
+            max_behind: (index == 0).then(|| rng.u64(5..40)),
+        };
+        self.channels.iter().for_each(|channel| actor.subscribe(channel.clone(), options));
+        self.actors.push(actor);
+    }
+
+    async fn step(&mut self) {
+        let rng = &mut self.rng;
+        let (client, channel) = (rng.usize(..CLIENTS), rng.choice(&self.channels).unwrap());
+        match rng.u8(..100) {
+            0..50 => {
+                for _ in 0..rng.choice([1, 1, 1, 3, 8]).unwrap() {
+                    let length = if rng.u8(..20) == 0 { rng.usize(250..2500) } else { 0 };
+                    let data = Data::encode(&(rng.u32(..), "x".repeat(length))).unwrap();
+                    self.actors[client].send(channel, data, rng.u8(..15) == 0).await;
+                }
+            }
+            50..70 => {
+                let damage =
+                    Damage { hold_uplink: a_while(rng, 30.0), hold_downlink: a_while(rng, 30.0), cut: rng.bool() };
+                self.network.damage(client, damage);
+            }
+            70..78 => {
+                let [refuse, lose_answer, lose_notification] = [0.5, 0.8, 1.0].map(|most| rng.f64().powi(2) * most);
+                self.store.set_faults(Faults {
+                    refuse,
+                    lose_answer,
+                    lose_notification,
+                    latency: a_while(rng, 4.0),
+                    defect: self.defect,
+                });
+            }
+            78..81 => self.network.kill_server(),
+            81..91 => self.network.start_server(),
+            91..94 => self.actors[client].restart(rng.u64(..)).await,
+            94..96 => self.backup = Some((self.store.backup(), self.store.stored())),
+            96..99 => {
+                if let Some((backup, stored)) = self.backup.take() {
+                    self.store.restore(backup);
+                    self.history.taken_back.push(stored..self.store.stored());
+                }
+            }
+            _ => {
+                self.history.trims = true;
+                drop(self.store.delete(channel.clone()));
+            }
+        }
+        sleep(a_while(&mut self.rng, 3.0)).await;
+    }
+
+    async fn finish(self) -> History {
+        let bounds = self.store.bounds(self.channels.clone()).await.unwrap();
+        History {
+            audit: self.store.audit(),
+            heads: self.channels.into_iter().zip(bounds.into_iter().map(|bounds| bounds.head)).collect(),
+            diaries: self.actors.iter().map(|actor| actor.diary.lock().clone()).collect(),
+            most_backlog: self.network.most_backlog(),
+            ..self.history
+        }
+    }
+}

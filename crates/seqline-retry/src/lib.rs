@@ -1,0 +1,17 @@
+//! What a caller needs to outlast passing faults without making them worse.
+//!
+//! - [`Backoff`] spaces attempts out, and spreads many callers apart.
+//! - [`Policy`] repeats a call within bounds, and only for faults that may pass.
+//! - [`Breaker`] stops calling a service that keeps failing, and notices when it is back.
+//!
+//! Chance comes in as a seed. Time comes in as an argument, or from Tokio's clock, which tests can pause.
+
+mod backoff;
+mod breaker;
+mod fault;
+mod policy;
+
+pub use backoff::{Backoff, Delays, Jitter};
+pub use breaker::{Breaker, BreakerState, Open, Permit};
+pub use fault::{Fault, Verdict};
+pub use policy::{Failure, Policy};

@@ -1,0 +1,36 @@
+//! The small files that commands keep: keys and cursors.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+
+/// The file's text without a byte order mark or white space around it, or `None` if there is no such file.
+pub(crate) fn read_line(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').trim().into())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// Writes a file that only its owner can read, and that a crash leaves whole or as it was.
+pub(crate) fn write_line(path: &Path, line: &str) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let (path, draft) = (std::path::absolute(path)?, path.with_added_extension("new"));
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let mut file = options.write(true).create(true).truncate(true).open(&draft)?;
+        file.write_all(format!("{line}\n").as_bytes())?;
+        file.sync_all()?;
+        fs::rename(draft, &path)?;
+        #[cfg(unix)]
+        File::open(path.parent().unwrap_or(&path))?.sync_all()?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

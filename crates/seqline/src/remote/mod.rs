@@ -1,0 +1,93 @@
+//! What `pub` and `sub` share: finding the server and a credential, and reporting on the connection.
+
+mod console;
+
+use std::time::Duration;
+
+use anyhow::{Error, Result, anyhow};
+use seqline_client::{Backoff, Builder, Client, State};
+use tokio::{sync::watch, time::Instant};
+
+pub(crate) use self::console::Console;
+use crate::{
+    keys::Key,
+    settings::{Settings, Source, values},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Remote {
+    /// The server [default: where the settings have it listen, http://127.0.0.1:7878]
+    #[arg(long, env = "SEQLINE_URL")]
+    url: Option<String>,
+    /// A user's token [default: the API key, from the settings or the data folder]
+    #[arg(long, env = "SEQLINE_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// The longest wait between attempts to connect.
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = values::duration)]
+    max_backoff: Duration,
+    #[command(flatten)]
+    source: Source,
+}
+
+impl Remote {
+    pub(crate) fn builder(self) -> Result<Builder> {
+        let given = |value: Option<String>| value.filter(|value| !value.is_empty());
+        let settings = Settings::load(&self.source)?;
+        let url = given(self.url).unwrap_or_else(|| values::local_url(settings.listen));
+        let missing = |error| anyhow!("no credential to use with {url}: {error}, or give --token");
+        let token = given(self.token).map_or_else(|| Key::Api.find(&settings).map_err(missing), Ok)?;
+        Ok(Client::builder(&url).token(token).backoff(Backoff::new(Duration::from_millis(250), self.max_backoff)))
+    }
+}
+
+/// Follows a client's state, and says each new trouble once.
+pub(crate) struct Monitor {
+    state: watch::Receiver<State>,
+    trouble: Option<String>,
+    /// Since when there has been no connection.
+    offline: Option<Instant>,
+}
+
+impl Monitor {
+    pub(crate) fn new(client: &Client) -> Self {
+        Self { state: client.state(), trouble: None, offline: Some(Instant::now()) }
+    }
+
+    /// Waits for a change of state, and reports it. Once the client has ended, there is none.
+    pub(crate) async fn report(&mut self, console: &Console) {
+        if self.state.changed().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+        let state = self.state.borrow_and_update().clone();
+        match state {
+            State::Connected { .. } => {
+                self.offline = None;
+                if self.trouble.take().is_some() {
+                    console.say("connected");
+                }
+            }
+            State::Reconnecting { error, .. } => {
+                self.offline.get_or_insert_with(Instant::now);
+                if self.trouble.replace(error.to_string()) != self.trouble {
+                    console.say(format_args!("{error}; trying again"));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn offline_since(&self) -> Option<Instant> {
+        self.offline
+    }
+
+    /// Why the client has closed, if it has.
+    pub(crate) fn closed(&self) -> Option<Error> {
+        if let State::Closed { reason, .. } = &*self.state.borrow() { Some(reason.clone().into()) } else { None }
+    }
+
+    /// The error for a `--timeout` that has run out.
+    pub(crate) fn gave_up(&self, after: Duration) -> Error {
+        let cause = self.trouble.as_deref().unwrap_or("the server gave no answer");
+        anyhow!("gave up after {}: {cause}", humantime::format_duration(after))
+    }
+}
