@@ -1,0 +1,28 @@
+import { expect, test } from "vitest";
+import { CUTS, SLOWDOWNS } from "./faults.js";
+import { makePlan, SHORT } from "./plan.js";
+import { objections } from "./report.js";
+import { run } from "./run.js";
+import { startSeqline } from "./seqline/system.js";
+
+test("TypeScript and Rust clients keep the promises through cuts and kills", { timeout: 90_000 }, async () => {
+  const result = await run(await startSeqline(), makePlan(1, SHORT));
+  expect(objections(result, SHORT.goal)).toEqual([]);
+  expect(new Set(result.struck)).toEqual(new Set([...CUTS, ...SLOWDOWNS]));
+});
+
+test("a seed fixes the load and the faults", () => {
+  expect(makePlan(7, SHORT)).toEqual(makePlan(7, SHORT));
+  expect(makePlan(7, SHORT).members).not.toEqual(makePlan(8, SHORT).members);
+});
+
+test("a run fails for a finding, a shortfall or a trouble", () => {
+  const findings = { lost: { count: 2, first: "room" } };
+  const result = { sends: 1, deliveries: 9, cuts: 5, kills: 0, struck: [], seconds: 1, findings, troubles: ["crash"] };
+  expect(objections(result, { deliveries: 10, cuts: 5, kills: 1 })).toEqual([
+    "Deliveries lost: 2, first in room",
+    "Too few deliveries: 9 of 10",
+    "Too few kills: 0 of 1",
+    "crash",
+  ]);
+});

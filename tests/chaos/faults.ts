@@ -1,0 +1,103 @@
+/** One client's way to the server, and the faults that befall it. */
+
+import type { Socket } from "node:net";
+import type { FaultProxy, ProxiedLink } from "../support/proxy.js";
+import type { Clock } from "./clock.js";
+import { TIMING } from "./system.js";
+
+/**
+ * A client doubles its patience with each silent link, until one has lasted. Black holes in quick succession would
+ * each take twice as long as the last, so one waits for a link of this age.
+ */
+const STEADY_MS = 4 * TIMING.heartbeatMs;
+
+/** The faults that end a connection. */
+export const CUTS = ["reset", "lost acks", "late bytes", "black hole"] as const;
+export const SLOWDOWNS = ["delay", "byte by byte"] as const;
+
+export interface Fault {
+  atMs: number;
+  kind: (typeof CUTS | typeof SLOWDOWNS)[number];
+  /** If the client is away at `atMs`, how long after its return the fault strikes. */
+  graceMs: number;
+  lengthMs: number;
+}
+
+export function isCut(kind: Fault["kind"]): boolean {
+  return CUTS.some((cut) => cut === kind);
+}
+
+function reset(...sockets: Socket[]): void {
+  // A socket that is already sending its FIN can't be reset.
+  for (const socket of sockets) socket.writable ? socket.resetAndDestroy() : socket.destroy();
+}
+
+export class Path {
+  /** The faults that hit a live connection. */
+  readonly struck: Fault["kind"][] = [];
+  #greeted: ProxiedLink | undefined;
+  #greetedAt = 0;
+
+  /** `greeting` is text that the server sends when it has accepted a client. */
+  constructor(
+    readonly proxy: FaultProxy,
+    greeting: string,
+  ) {
+    proxy.onLink = async (link) => {
+      this.#greeted = undefined;
+      await link.down.sees(greeting);
+      if (link === proxy.link) [this.#greeted, this.#greetedAt] = [link, performance.now()];
+    };
+  }
+
+  /** The client's newest link, if the server has accepted it and neither end has hung up. */
+  get live(): ProxiedLink | undefined {
+    return this.#greeted?.open ? this.#greeted : undefined;
+  }
+
+  /** Waits for a live connection, so that no fault is spent on a dead one. The path is sound again afterwards. */
+  async suffer(fault: Fault, clock: Clock): Promise<void> {
+    const ageMs = fault.kind === "black hole" ? STEADY_MS : 0;
+    const ready = () => performance.now() - this.#greetedAt >= ageMs;
+    while (!this.live || !ready()) {
+      await clock.until(() => this.live && ready());
+      await clock.sleep(fault.graceMs);
+    }
+    this.struck.push(fault.kind);
+    await this.#strike(this.live, fault, clock);
+  }
+
+  async #strike(link: ProxiedLink, { kind, lengthMs }: Fault, clock: Clock): Promise<void> {
+    const { up, down, clientSide, serverSide } = link;
+    switch (kind) {
+      case "reset":
+        return reset(clientSide, serverSide);
+      case "lost acks":
+        down.hold();
+        await clock.sleep(lengthMs);
+        return reset(clientSide, serverSide);
+      case "late bytes":
+        // Only the client learns of the cut. What it last wrote arrives when it is already on a new link.
+        link.silence();
+        await clock.sleep(lengthMs);
+        reset(clientSide);
+        await clock.until(() => this.live);
+        await clock.sleep(lengthMs / 10);
+        return up.release();
+      case "black hole":
+        // Not even a hang-up passes, so only the client's heartbeat can end this.
+        link.silence();
+        await clock.until(() => this.proxy.link !== link);
+        return link.cut();
+      case "delay":
+        up.latencyMs = down.latencyMs = lengthMs;
+        await clock.sleep(2 * lengthMs);
+        up.latencyMs = down.latencyMs = 0;
+        return;
+      case "byte by byte":
+        up.byteByByte = down.byteByByte = true;
+        await clock.sleep(lengthMs);
+        up.byteByByte = down.byteByByte = false;
+    }
+  }
+}

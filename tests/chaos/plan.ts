@@ -1,0 +1,131 @@
+/** Turns a seed into a run's load and faults. The seed fixes these; the timing of real processes still varies. */
+
+import { createHash } from "node:crypto";
+import { CUTS, type Fault, SLOWDOWNS } from "./faults.js";
+
+export const CHANNELS = ["room:a", "room:b"];
+
+export interface Size {
+  durationMs: number;
+  /** Each sends to and reads every channel. */
+  sdkClients: number;
+  /** For each channel, this many `seqline pub` and as many `seqline sub`. */
+  commandPairs: number;
+  sendsEach: number;
+  cutsEach: number;
+  slowdownsEach: number;
+  kills: number;
+  /** A run that reaches less has proved too little. */
+  goal: { deliveries: number; cuts: number; kills: number };
+}
+
+export const FULL: Size = {
+  durationMs: 100_000,
+  sdkClients: 20,
+  commandPairs: 3,
+  sendsEach: 1800,
+  cutsEach: 33,
+  slowdownsEach: 12,
+  kills: 20,
+  goal: { deliveries: 1_000_000, cuts: 1000, kills: 20 },
+};
+
+export const SHORT: Size = {
+  durationMs: 12_000,
+  sdkClients: 6,
+  commandPairs: 1,
+  sendsEach: 400,
+  cutsEach: 5,
+  slowdownsEach: 2,
+  kills: 3,
+  goal: { deliveries: 20_000, cuts: 50, kills: 3 },
+};
+
+export interface Role {
+  name: string;
+  client: "sdk" | "pub" | "sub";
+  writes: string[];
+  reads: string[];
+}
+
+export interface Member extends Role {
+  sends: { atMs: number; channel: string; text: string }[];
+  faults: Fault[];
+}
+
+export interface Kill {
+  atMs: number;
+  downMs: number;
+}
+
+export interface Plan {
+  seed: number;
+  size: Size;
+  members: Member[];
+  kills: Kill[];
+}
+
+/** A whole number from `min` up to, but without, `max`. */
+type Draw = (min: number, max: number) => number;
+
+/** Each name has a stream of its own, so that a change in one part of the plan leaves the rest as it was. */
+function stream(seed: number, name: string): Draw {
+  let drawn = 0;
+  return (min, max) => {
+    const digest = createHash("sha256").update(`${seed} ${name} ${drawn++}`).digest();
+    return Math.floor(min + (digest.readUInt32BE() / 2 ** 32) * (max - min));
+  };
+}
+
+/** One time in each of `count` equal slots, so that the run has no quiet stretch. */
+function spread(count: number, durationMs: number, draw: Draw): number[] {
+  const slotMs = durationMs / count;
+  return Array.from({ length: count }, (_, slot) => draw(slot * slotMs, (slot + 1) * slotMs));
+}
+
+function pick<Item>(items: readonly Item[], draw: Draw): Item {
+  return items[draw(0, items.length)] as Item;
+}
+
+function roles({ sdkClients, commandPairs }: Size): Role[] {
+  const all: Role[] = [];
+  for (let n = 0; n < sdkClients; n++) all.push({ name: `sdk${n}`, client: "sdk", writes: CHANNELS, reads: CHANNELS });
+  for (const [index, channel] of CHANNELS.entries()) {
+    for (let n = index * commandPairs; n < (index + 1) * commandPairs; n++) {
+      all.push({ name: `pub${n}`, client: "pub", writes: [channel], reads: [] });
+      all.push({ name: `sub${n}`, client: "sub", writes: [], reads: [channel] });
+    }
+  }
+  return all;
+}
+
+function planSends({ name, writes }: Role, size: Size, draw: Draw): Member["sends"] {
+  return spread(writes.length > 0 ? size.sendsEach : 0, size.durationMs, draw).map((atMs, n) => ({
+    atMs,
+    channel: pick(writes, draw),
+    // Characters of two, three and four bytes, for the proxy to split.
+    text: `${name} ${n} ${"é€🙂".repeat(draw(1, 8))}`,
+  }));
+}
+
+function planFaults(size: Size, draw: Draw): Fault[] {
+  const some = (count: number, kinds: readonly Fault["kind"][]): Fault[] =>
+    spread(count, size.durationMs, draw).map((atMs) => ({
+      atMs,
+      kind: pick(kinds, draw),
+      graceMs: draw(0, 150),
+      lengthMs: draw(50, 250),
+    }));
+  return [...some(size.cutsEach, CUTS), ...some(size.slowdownsEach, SLOWDOWNS)].sort((a, b) => a.atMs - b.atMs);
+}
+
+export function makePlan(seed: number, size: Size): Plan {
+  const members = roles(size).map((role) => ({
+    ...role,
+    sends: planSends(role, size, stream(seed, `sends of ${role.name}`)),
+    faults: planFaults(size, stream(seed, `faults of ${role.name}`)),
+  }));
+  const draw = stream(seed, "kills");
+  const kills = spread(size.kills, size.durationMs, draw).map((atMs) => ({ atMs, downMs: draw(0, 300) }));
+  return { seed, size, members, kills };
+}
