@@ -9,17 +9,20 @@ fail() {
   exit 1
 }
 
-# need PROGRAM PACKAGE: installs the Debian package if the program is missing, or says what to install.
-need() {
-  command -v "$1" >/dev/null && return
+# install_package PACKAGE: installs it from Debian's archive, or says what to install.
+install_package() {
   local as_root=(env DEBIAN_FRONTEND=noninteractive)
   [ "$(id -u)" = 0 ] || as_root=(sudo -n "${as_root[@]}")
-  if command -v apt-get >/dev/null && "${as_root[@]}" true 2>/dev/null; then
-    step "Installing $2"
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" apt-get install -y -qq --no-install-recommends "$2" >/dev/null
-  fi
-  command -v "$1" >/dev/null || fail "$1 is missing. On Debian: sudo apt-get install $2"
+  command -v apt-get >/dev/null && "${as_root[@]}" true 2>/dev/null ||
+    fail "$1 is missing. On Debian: sudo apt-get install $1"
+  step "Installing $1"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "$1" >/dev/null
+}
+
+# need PROGRAM PACKAGE
+need() {
+  command -v "$1" >/dev/null || install_package "$2"
 }
 
 need_rust() {

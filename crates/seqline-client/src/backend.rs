@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use reqwest::{Method, RequestBuilder, header};
+use reqwest::{Method, RequestBuilder, StatusCode, header};
 use seqline_retry::{Failure, Fault, Verdict};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -97,6 +97,12 @@ impl Backend {
         self.call(|| self.endpoint.request(Method::GET, url.clone())).await
     }
 
+    /// Deletes all of a channel's messages. Its numbering goes on.
+    pub async fn delete(&self, channel: &Channel) -> Result<(), Error> {
+        self.call(|| self.endpoint.request(Method::DELETE, self.endpoint.url(&["v1", "channels", channel.as_str()])))
+            .await
+    }
+
     async fn call<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T, Error> {
         self.policy.run(fastrand::u64(..), || self.attempt(request())).await.map_err(|failure| match failure {
             Failure::Failed(Miss(error, _)) => error,
@@ -121,7 +127,8 @@ impl Backend {
         let body = response.bytes().await.map_err(broken)?;
         if status.is_success() {
             // A proxy's holding page can come with a 200.
-            return serde_json::from_slice(&body).map_err(|_| Miss(self.endpoint.stranger(status), passing));
+            let json = if status == StatusCode::NO_CONTENT { b"null".as_slice() } else { &body };
+            return serde_json::from_slice(json).map_err(|_| Miss(self.endpoint.stranger(status), passing));
         }
         let error = serde_json::from_slice(&body)
             .map_or_else(|_| self.endpoint.stranger(status), |body: Body| body.error.into());

@@ -3,6 +3,7 @@
 mod commands;
 mod files;
 mod keys;
+mod open_files;
 mod remote;
 mod settings;
 mod signals;
@@ -12,7 +13,7 @@ use std::io::{IsTerminal, Write};
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-use self::commands::{demo, publish, serve, subscribe, token};
+use self::commands::{bench, demo, publish, serve, subscribe, token};
 
 /// Real-time messaging: every message once and in order, through any disconnect.
 #[derive(Parser)]
@@ -28,6 +29,8 @@ enum Command {
     Pub(publish::Args),
     /// Print a channel's messages, each as a line of JSON.
     Sub(subscribe::Args),
+    /// Put a running server under load, and print what it carries.
+    Bench(bench::Args),
 }
 
 #[tokio::main]
@@ -40,6 +43,7 @@ async fn main() {
     let result = match command {
         Command::Serve(args) => serve::run(args, None).await,
         Command::Demo(args) => serve::run(args, Some(demo::routes)).await,
+        Command::Bench(args) => bench::run(args).await,
         Command::Token(args) => token::run(args),
         Command::Pub(args) => publish::run(args).await,
         Command::Sub(args) => subscribe::run(args).await,

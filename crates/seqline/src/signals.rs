@@ -8,7 +8,7 @@ pub(crate) fn stop() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
 
     // A file size limit must fail the write, as a full disk does, rather than kill the process.
-    drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {

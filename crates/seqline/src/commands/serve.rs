@@ -15,6 +15,7 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use crate::{
     keys::{self, Key},
+    open_files,
     settings::{Settings, Source, values},
     signals,
 };
@@ -35,6 +36,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, demo: Option<fn(&Config) -> Router>) -> Result<()> {
     let mut settings = Settings::load(&args.source)?;
     let stop = signals::stop().context("cannot listen for signals")?;
+    open_files::raise_limit();
     let socket = bind(args.listen.unwrap_or(settings.listen))?;
     let store = SqliteStore::open(&settings.data, settings.policy(), Clock::default())?;
 

@@ -43,7 +43,7 @@ pub(super) fn lifetime(text: &str) -> Result<Option<Duration>> {
         .map_err(|_| anyhow!("expected a time such as \"12h\" or \"30d\", or \"forever\", not {text:?}"))
 }
 
-pub(super) fn count<T: TryFrom<u32>>(text: &str) -> Result<T> {
+pub(crate) fn count<T: TryFrom<u32>>(text: &str) -> Result<T> {
     let parsed = text.parse::<u32>().ok().filter(|count| *count > 0).and_then(|count| count.try_into().ok());
     parsed.ok_or_else(|| anyhow!("expected a whole number from 1 to {}, not {text:?}", u32::MAX))
 }

@@ -116,3 +116,23 @@ async fn signing_in_by_nickname_exists_only_under_demo() {
     assert_eq!(place.call(&server, "/demo/token", nickname("Zoë")).await.0, 404);
     assert_eq!(place.call(&server, "/", None).await.0, 404);
 }
+
+#[tokio::test]
+async fn bench_measures_a_running_server_and_deletes_its_messages() {
+    let place = Place::new();
+    let server = place.serve().await;
+    let small = ["bench", "--url", &server.url, "--subscribers", "4", "--channels", "2", "--duration", "100ms"];
+    let report = stdout(&mut place.command(&small)).await;
+    assert!(
+        ["deliveries/s", "p99", "acknowledged/s", "in order"].iter().all(|words| report.contains(words)),
+        "{report}"
+    );
+    let prefix = report.split_whitespace().find_map(|word| word.strip_suffix('*')).unwrap();
+    let (_, bounds) = place.call(&server, &format!("/v1/channels/{prefix}1"), None).await;
+    assert!(bounds["head"] != "0" && bounds["floor"] == bounds["head"], "{bounds}");
+    assert_refused(
+        &mut place.command(&["bench", "--url", &server.url.replace("http", "https")]),
+        &["http://HOST:PORT"],
+    )
+    .await;
+}

@@ -1,0 +1,76 @@
+//! Runs Seqline and its peers in turn under one load, and reports ratios. Start it with `bench/run`. Linux only.
+
+mod bare;
+mod chart;
+mod peers;
+mod process;
+mod report;
+mod scenarios;
+
+use std::{fs, process::Command, time::Duration};
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+
+use self::{peers::Peer, report::Report, scenarios::Scenario};
+
+/// Runs Seqline and its peers in turn on loopback. All of it takes about 45 minutes.
+#[derive(Parser)]
+#[command(name = "bench/run")]
+struct Options {
+    /// The scenarios [default: all]
+    #[arg(value_enum)]
+    scenarios: Vec<Scenario>,
+    /// The servers to compare [default: all]
+    #[arg(long, value_enum, value_delimiter = ',')]
+    peers: Vec<Peer>,
+    /// Runs of each measurement, of which the median counts.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+    /// Shortens every duration to this share. For trying things out: the figures don't count.
+    #[arg(long, default_value_t = 1.0)]
+    time: f64,
+    /// Be the bare write loop, on this port.
+    #[arg(long, hide = true)]
+    bare: Option<u16>,
+}
+
+impl Options {
+    fn seconds(&self, seconds: f64) -> Duration {
+        Duration::from_secs_f64(seconds * self.time)
+    }
+}
+
+fn main() -> Result<()> {
+    let mut options = Options::parse();
+    if let Some(port) = options.bare {
+        return bare::serve(port);
+    }
+    if options.scenarios.is_empty() {
+        options.scenarios = Scenario::value_variants().to_vec();
+    }
+    if options.peers.is_empty() {
+        options.peers = Peer::value_variants().to_vec();
+    }
+    let names = options.peers.iter().filter_map(Peer::to_possible_value).map(|value| value.get_name().to_owned());
+    ensure!(Command::new("bench/peers/install").args(names).status()?.success(), "cannot install the peers");
+    fs::create_dir_all(process::FOLDER)?;
+    process::prepare_generator()?;
+
+    let mut report = Report::default();
+    for scenario in &options.scenarios {
+        if let Err(error) = scenario.run(&options, &mut report) {
+            report.fail(format!("{scenario:?}: {error:#}"));
+        }
+        fs::write(format!("{}/results.md", process::FOLDER), report.markdown())?;
+        fs::write(format!("{}/chart.svg", process::FOLDER), chart::draw(&report))?;
+    }
+    println!(
+        "{}\n{}\nThese are in {}, with the chart as SVG.",
+        chart::sketch(&report),
+        report.markdown(),
+        process::FOLDER
+    );
+    ensure!(report.failures.is_empty(), "some runs failed");
+    Ok(())
+}

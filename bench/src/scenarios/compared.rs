@@ -1,0 +1,123 @@
+//! The scenarios that the peers go through too.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use seqline_load::{Latencies, Load, acknowledged, latency};
+
+use super::{random_channels, targets::*};
+use crate::{
+    Options,
+    peers::{Peer, Server, seqline::Setup},
+    report::Report,
+};
+
+type Cells = Vec<(&'static str, f64)>;
+
+/// Measures each chosen peer that `takes_part`. One that fails is reported, and doesn't stop the others.
+fn compare(
+    options: &Options,
+    report: &mut Report,
+    table: &'static str,
+    takes_part: fn(Peer) -> bool,
+    measure: impl Fn(Peer) -> Result<Cells>,
+) -> Result<()> {
+    for peer in options.peers.iter().copied().filter(|peer| takes_part(*peer)) {
+        match measure(peer) {
+            Ok(cells) => report.add(table, peer.name(), &cells),
+            Err(error) => report.fail(format!("{table} / {}: {error:#}", peer.name())),
+        }
+    }
+    Ok(())
+}
+
+fn delivers(peer: Peer) -> bool {
+    peer != Peer::Redis
+}
+
+fn cells(Latencies { p50_ms, p99_ms, busy }: Latencies) -> Cells {
+    vec![(P50, p50_ms), (P99, p99_ms), (BUSY, 100.0 * busy)]
+}
+
+/// Answers heartbeats, and nothing more.
+fn rest(load: &mut Load<'_>, duration: Duration) -> Result<()> {
+    let started = Instant::now();
+    while started.elapsed() < duration {
+        load.turn(Duration::from_millis(10), |_, _| {})?;
+    }
+    Ok(())
+}
+
+pub(super) fn fan_out(options: &Options, report: &mut Report) -> Result<()> {
+    compare(options, report, FAN_OUT, delivers, |peer| {
+        let server = peer.start()?;
+        let mut load = server.load()?;
+        load.subscribers(1, 1000)?;
+        let rate = seqline_load::fan_out(&mut load, 1000, options.seconds(3.0))?;
+        Ok(vec![(DELIVERIES, rate.per_second), (BUSY, 100.0 * rate.busy)])
+    })
+}
+
+pub(super) fn broadcast(options: &Options, report: &mut Report) -> Result<()> {
+    compare(options, report, BROADCAST, delivers, |peer| {
+        let server = peer.start()?;
+        let mut load = server.load()?;
+        load.subscribers(1, 1000)?;
+        let publishers = load.publishers(1)?;
+        latency(&mut load, &publishers, 1000, 20, options.seconds(1.0))?;
+        latency(&mut load, &publishers, 1000, 20, options.seconds(6.0)).map(cells)
+    })
+}
+
+pub(super) fn rooms(options: &Options, report: &mut Report) -> Result<()> {
+    compare(options, report, ROOMS, delivers, |peer| {
+        let server =
+            if peer == Peer::Seqline { Setup { trims: true, ..Setup::default() }.server() } else { peer.start() }?;
+        // Seqline's warm-up lasts until trimming has begun. Those with a target run for the whole minute.
+        let (warm_up, seconds) = match peer {
+            Peer::Seqline => (11.0, 60.0),
+            Peer::Bun | Peer::JetStream => (2.0, 60.0),
+            _ => (1.0, 4.0),
+        };
+        let mut load = server.load()?;
+        load.subscribers(1000, 10)?;
+        let publishers = load.publishers(1000)?;
+        latency(&mut load, &publishers, 10, 2000, options.seconds(warm_up))?;
+        latency(&mut load, &publishers, 10, 2000, options.seconds(seconds)).map(cells)
+    })
+}
+
+pub(super) fn memory(options: &Options, report: &mut Report) -> Result<()> {
+    compare(
+        options,
+        report,
+        MEMORY,
+        |peer| delivers(peer) && peer != Peer::Bare,
+        |peer| {
+            let server = peer.start()?;
+            let mut load = server.load()?;
+            load.subscribers(1, 1)?;
+            rest(&mut load, Duration::from_millis(200))?;
+            let before = server.process.memory_kib()?;
+            load.subscribers(1000, 10)?;
+            rest(&mut load, options.seconds(1.0))?;
+            Ok(vec![(KIB, (server.process.memory_kib()? - before) / 10_000.0)])
+        },
+    )
+}
+
+pub(super) fn publish(options: &Options, report: &mut Report) -> Result<()> {
+    let measure = |server: Server| {
+        let mut load = server.load()?;
+        let publishers = load.publishers(64)?;
+        acknowledged(&mut load, &publishers, 1, random_channels(1000, options.seconds(1.0)))?;
+        let many = acknowledged(&mut load, &publishers, 1, random_channels(1000, options.seconds(6.0)))?;
+        let one = acknowledged(&mut load, &publishers[..1], 1, random_channels(1000, options.seconds(1.0)))?;
+        Ok(vec![(MANY, many.per_second), (BUSY, 100.0 * many.busy), (ONE, one.per_second)])
+    };
+    if options.peers.contains(&Peer::Seqline) {
+        report.add(PUBLISH, RANDOM_IDS, &measure(Setup { random_ids: true, ..Setup::default() }.server()?)?);
+    }
+    let syncs = |peer| matches!(peer, Peer::Seqline | Peer::JetStream | Peer::Redis);
+    compare(options, report, PUBLISH, syncs, |peer| measure(peer.start()?))
+}

@@ -1,0 +1,59 @@
+//! What is measured. docs/performance.md describes each scenario.
+
+mod compared;
+mod history;
+mod strain;
+pub(crate) mod targets;
+
+use anyhow::Result;
+
+use crate::{Options, report::Report};
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum Scenario {
+    /// Deliveries a second, from one channel to 1,000 subscribers.
+    FanOut,
+    /// Latency to 1,000 subscribers of one channel.
+    Broadcast,
+    /// Memory for each of 10,000 idle subscribers.
+    Memory,
+    /// Publishes acknowledged after a sync.
+    Publish,
+    /// Latency over 1,000 channels of 10 subscribers.
+    Rooms,
+    /// 10,000 clients catching up after a restart.
+    Restart,
+    /// Ten times the messages, and ten times the channels.
+    Scale,
+    /// One core against two.
+    Cores,
+    /// A healthy reader beside stalled ones and a flood.
+    Isolation,
+    /// Memory over ten minutes of churn.
+    Soak,
+}
+
+impl Scenario {
+    pub(crate) fn run(self, options: &Options, report: &mut Report) -> Result<()> {
+        let measure = match self {
+            Self::Scale => return history::scale(options, report),
+            Self::Soak => return strain::soak(options, report),
+            Self::FanOut => compared::fan_out,
+            Self::Broadcast => compared::broadcast,
+            Self::Memory => compared::memory,
+            Self::Publish => compared::publish,
+            Self::Rooms => compared::rooms,
+            Self::Restart => history::restart,
+            Self::Cores => strain::cores,
+            Self::Isolation => strain::isolation,
+        };
+        // Each round has every server once, so that a drift of the machine falls on all alike.
+        (0..options.runs).try_for_each(|_| measure(options, report))
+    }
+}
+
+/// Random ones of the first `channels` channels, until the time is up.
+fn random_channels(channels: usize, duration: std::time::Duration) -> impl FnMut() -> Option<usize> {
+    let started = std::time::Instant::now();
+    move || (started.elapsed() < duration).then(|| fastrand::usize(..channels))
+}

@@ -1,0 +1,107 @@
+//! The scenarios about how Seqline bears up: with more cores, with rude clients, and over time.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Write},
+    net::{Shutdown, SocketAddr, TcpStream},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use seqline_client::{Grants, mint_token};
+use seqline_load::{Event, Pacer, Role, acknowledged, latency};
+use serde_json::json;
+
+use super::targets::*;
+use crate::{
+    Options,
+    peers::seqline::{Setup, TOKEN_SECRET},
+    process::{BOTH_CORES, SERVER_CORE},
+    report::Report,
+};
+
+/// Batches keep the generator light, so that the second core has time to spare for the server.
+pub(super) fn cores(options: &Options, report: &mut Report) -> Result<()> {
+    for (row, cores) in [(PINNED, SERVER_CORE), (UNPINNED, BOTH_CORES)] {
+        let server = Setup { cores, ..Setup::default() }.server()?;
+        let mut load = server.load()?;
+        load.subscribers(1000, 3)?;
+        let publishers = load.publishers(64)?;
+        let (started, cpu, duration) = (Instant::now(), server.process.cpu_seconds()?, options.seconds(4.0));
+        // In turn, so that no channel has two batches in flight.
+        let mut channels = (0..1000).cycle().take_while(|_| started.elapsed() < duration);
+        let rate = acknowledged(&mut load, &publishers, 20, || channels.next())?;
+        let used = (server.process.cpu_seconds()? - cpu) / started.elapsed().as_secs_f64();
+        report.add(CORES, row, &[(PUBLISHES, rate.per_second), (CORES_USED, used), (BUSY, 100.0 * rate.busy)]);
+    }
+    Ok(())
+}
+
+pub(super) fn isolation(options: &Options, report: &mut Report) -> Result<()> {
+    for (row, stalled) in [(ALONE, 0), (BESET, 1000)] {
+        let server = Setup { default_limits: true, ..Setup::default() }.server()?;
+        let mut load = server.load()?;
+        load.subscribers(1, stalled)?.into_iter().try_for_each(|(key, _)| load.stall(key))?;
+        // 3 MB each fills their sockets, so that they really are stalled.
+        let (publishers, mut batches) = (load.publishers(1)?, std::iter::repeat_n(0, 12));
+        acknowledged(&mut load, &publishers, 1000, || batches.next())?;
+        load.subscribers(1, 1)?;
+        let flood = (stalled > 0).then(|| Flood::start(server.process.address)).transpose()?;
+        latency(&mut load, &publishers, 1, 500, options.seconds(3.0))?;
+        let times = latency(&mut load, &publishers, 1, 500, options.seconds(10.0))?;
+        flood.map(Flood::stop).transpose()?;
+        report.add(ISOLATION, row, &[(P50, times.p50_ms), (P99, times.p99_ms)]);
+    }
+    Ok(())
+}
+
+/// A user who publishes as fast as the socket takes it, whatever the answers say.
+struct Flood(TcpStream, thread::JoinHandle<io::Result<()>>);
+
+impl Flood {
+    fn start(address: SocketAddr) -> Result<Self> {
+        let grants = Grants { publish: vec!["flood".parse()?], ..Grants::default() };
+        let token = mint_token(TOKEN_SECRET, &"flood".parse()?, &grants, Duration::from_secs(3600))?;
+        let (mut socket, _) = tungstenite::client(format!("ws://{address}/v1/ws"), TcpStream::connect(address)?)?;
+        socket.send(json!({"type": "hello", "token": token}).to_string().into())?;
+        let (handle, mut answers) = (socket.get_ref().try_clone()?, socket.get_ref().try_clone()?);
+        thread::spawn(move || io::copy(&mut answers, &mut io::sink()));
+        let writer = thread::spawn(move || {
+            for id in 0_u64.. {
+                let frame = json!({"type": "publish", "channel": "flood", "messages": [{"id": id.to_string(), "data": "x".repeat(126)}]});
+                socket.write(frame.to_string().into()).map_err(io::Error::other)?;
+            }
+            socket.get_mut().flush()
+        });
+        Ok(Self(handle, writer))
+    }
+
+    fn stop(self) -> Result<()> {
+        ensure!(!self.1.is_finished(), "the flood ended early");
+        Ok(self.0.shutdown(Shutdown::Both)?)
+    }
+}
+
+/// 5,000 subscribers, 2,000 publishes a second, and every 5 ms the oldest subscriber leaves for a new one.
+pub(super) fn soak(options: &Options, report: &mut Report) -> Result<()> {
+    let server = Setup { trims: true, ..Setup::default() }.server()?;
+    let mut load = server.load()?;
+    let mut subscribers: VecDeque<_> = load.subscribers(1000, 5)?.into_iter().map(|(key, _)| key).collect();
+    let publishers = load.publishers(1000)?;
+    let (mut pacer, started, mut replaced) = (Pacer::new(&publishers, 2000), Instant::now(), 0);
+    for (minute, column) in (1..).zip(MINUTES) {
+        while started.elapsed() < options.seconds(60.0 * f64::from(minute)) {
+            pacer.turn(&mut load, |key, event| subscribers.extend(matches!(event, Event::Ready(_)).then_some(key)))?;
+            if let Some(oldest) = subscribers.pop_front_if(|_| replaced < pacer.published / 10) {
+                load.close(oldest);
+                // Half of them go to channels that nobody has used before.
+                let channel = if replaced % 2 == 0 { fastrand::usize(..1000) } else { 1000 + replaced as usize };
+                load.open(Role { channel, subscribes: true, ..Role::default() })?;
+                replaced += 1;
+            }
+        }
+        report.add(SOAK, RESIDENT, &[(column, server.process.memory_kib()? / 1024.0)]);
+    }
+    Ok(())
+}

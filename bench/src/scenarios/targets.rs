@@ -1,0 +1,116 @@
+//! The names of the tables, rows and columns, and the ratios that Seqline aims for.
+
+use crate::{peers::Peer, report::Place};
+
+pub(super) const FAN_OUT: &str = "Fan-out, 1 x 1,000";
+pub(super) const BROADCAST: &str = "Latency, 1 x 1,000";
+pub(super) const ROOMS: &str = "Latency, 1,000 x 10";
+pub(super) const MEMORY: &str = "10,000 idle subscribers";
+pub(super) const PUBLISH: &str = "Acknowledged publishes";
+pub(super) const RESTART: &str = "Restart, 10,000 clients";
+pub(super) const SCALE: &str = "Stored";
+pub(super) const CORES: &str = "Batches of 20";
+pub(super) const ISOLATION: &str = "A healthy reader";
+pub(super) const SOAK: &str = "Soak, after minute";
+
+pub(super) const SEQLINE: &str = Peer::Seqline.name();
+const BUN: &str = Peer::Bun.name();
+const JETSTREAM: &str = Peer::JetStream.name();
+pub(super) const RANDOM_IDS: &str = "Seqline, random UUIDs";
+pub(super) const SMALL: &str = "1M messages, 10,000 channels";
+pub(super) const LONG: &str = "10M messages, 10,000 channels";
+pub(super) const WIDE: &str = "1M messages, 100,000 channels";
+pub(super) const PINNED: &str = "One core";
+pub(super) const UNPINNED: &str = "Both, shared with the generator";
+pub(super) const ALONE: &str = "Alone";
+pub(super) const BESET: &str = "With 1,000 stalled readers and a flood";
+pub(super) const RESIDENT: &str = "Resident MiB";
+
+pub(super) const DELIVERIES: &str = "Deliveries/s";
+pub(super) const BUSY: &str = "Generator busy, %";
+pub(super) const P50: &str = "p50, ms";
+pub(super) const P99: &str = "p99, ms";
+pub(super) const KIB: &str = "KiB each";
+pub(super) const MANY: &str = "64 publishers, per s";
+pub(super) const ONE: &str = "1 publisher, per s";
+pub(super) const AFRESH: &str = "Subscribing afresh, s";
+pub(super) const CATCHING_UP: &str = "Catching up 100 each, s";
+pub(super) const RESUME: &str = "1,000 resume, ms";
+pub(super) const START: &str = "Start, ms";
+pub(super) const IDLE: &str = "Idle, MiB";
+pub(super) const PUBLISHES: &str = "Messages/s";
+pub(super) const CORES_USED: &str = "Cores used";
+pub(super) const MINUTES: [&str; 10] = ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10"];
+
+/// Each chart's title, table and column.
+pub(crate) const CHARTS: &[(&str, &str, &str)] = &[
+    ("Deliveries a second, 1 x 1,000 (more is better)", FAN_OUT, DELIVERIES),
+    ("Synced publishes a second (more is better)", PUBLISH, MANY),
+    ("p99 latency in ms, 1 x 1,000 (less is better)", BROADCAST, P99),
+    ("KiB for an idle subscriber (less is better)", MEMORY, KIB),
+];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Bound {
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+pub(crate) struct Target {
+    pub(crate) name: &'static str,
+    pub(crate) figure: Place,
+    /// What the figure is divided by.
+    pub(crate) against: Option<Place>,
+    pub(crate) bound: Bound,
+}
+
+/// One row against another, in the same table and column.
+const fn rows(name: &'static str, (table, row, column): Place, other: &'static str, bound: Bound) -> Target {
+    Target { name, figure: (table, row, column), against: Some((table, other, column)), bound }
+}
+
+/// One column against another, in the same table and row.
+const fn columns(name: &'static str, (table, row, column): Place, other: &'static str, bound: Bound) -> Target {
+    Target { name, figure: (table, row, column), against: Some((table, row, other)), bound }
+}
+
+pub(crate) const TARGETS: &[Target] = {
+    use Bound::{AtLeast, AtMost};
+    &[
+        rows("Fan-out, against Bun", (FAN_OUT, SEQLINE, DELIVERIES), BUN, AtLeast(1.0)),
+        rows("Fan-out, against JetStream", (FAN_OUT, SEQLINE, DELIVERIES), JETSTREAM, AtLeast(4.0)),
+        rows("p99 at 1 x 1,000, against Bun", (BROADCAST, SEQLINE, P99), BUN, AtMost(1.3)),
+        rows("p99 at 1,000 x 10, against Bun", (ROOMS, SEQLINE, P99), BUN, AtMost(25.0)),
+        rows("p99 at 1,000 x 10, against JetStream", (ROOMS, SEQLINE, P99), JETSTREAM, AtMost(1.0)),
+        Target {
+            name: "KiB for an idle subscriber",
+            figure: (MEMORY, SEQLINE, KIB),
+            against: None,
+            bound: AtMost(8.0),
+        },
+        rows("That, against Nchan", (MEMORY, SEQLINE, KIB), Peer::Nchan.name(), AtMost(1.0)),
+        rows("Publishes, against JetStream", (PUBLISH, SEQLINE, MANY), JETSTREAM, AtLeast(6.0)),
+        rows("Publishes, against Redis", (PUBLISH, SEQLINE, MANY), Peer::Redis.name(), AtLeast(0.5)),
+        rows("Publishes with random UUIDs, against JetStream", (PUBLISH, RANDOM_IDS, MANY), JETSTREAM, AtLeast(3.0)),
+        columns(
+            "Catching up after a restart, against subscribing afresh",
+            (RESTART, SEQLINE, CATCHING_UP),
+            AFRESH,
+            AtMost(3.0),
+        ),
+        rows("Ten times the messages: publish rate", (SCALE, LONG, MANY), SMALL, AtLeast(0.67)),
+        rows("Ten times the messages: resume time", (SCALE, LONG, RESUME), SMALL, AtMost(1.5)),
+        rows("Ten times the messages: start-up time", (SCALE, LONG, START), SMALL, AtMost(1.2)),
+        rows("Ten times the messages: idle memory", (SCALE, LONG, IDLE), SMALL, AtMost(1.2)),
+        rows("Ten times the channels: publish rate", (SCALE, WIDE, MANY), SMALL, AtLeast(0.67)),
+        rows("Ten times the channels: resume time", (SCALE, WIDE, RESUME), SMALL, AtMost(1.5)),
+        Target {
+            name: "Cores used when not pinned",
+            figure: (CORES, UNPINNED, CORES_USED),
+            against: None,
+            bound: AtLeast(1.2),
+        },
+        rows("A healthy reader's p99 among rude clients, against alone", (ISOLATION, BESET, P99), ALONE, AtMost(2.0)),
+        columns("Memory after 10 minutes of churn, against after 2", (SOAK, RESIDENT, "10"), "2", AtMost(1.1)),
+    ]
+};

@@ -1,0 +1,75 @@
+//! What differs from one server's protocol to another's.
+
+use anyhow::Result;
+
+/// What a connection is for. Channels are numbers, which a dialect turns into names.
+#[derive(Clone, Debug, Default)]
+pub struct Role {
+    /// Tells it from every other connection of the run.
+    pub index: usize,
+    /// Its channel.
+    pub channel: usize,
+    /// Whether it reads that channel, rather than publishes.
+    pub subscribes: bool,
+    /// Where it resumes.
+    pub after: Option<String>,
+}
+
+/// What a frame that carries no payload means.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Heard {
+    /// Nothing that the load needs.
+    Nothing,
+    /// The connection is set up, at this cursor if the server has such a thing.
+    Ready(Option<String>),
+    /// This many publishes are acknowledged.
+    Acks(usize),
+}
+
+/// A server's protocol.
+pub trait Dialect {
+    /// The WebSocket's path, or `None` for plain TCP.
+    fn path(&self, role: &Role) -> Option<String>;
+
+    /// Writes what a new connection says first. Returns [`Heard::Ready`] if no answer is to come.
+    fn open(&self, role: &Role, out: &mut Writer) -> Heard;
+
+    /// Writes one request that publishes these payloads, or one request for each.
+    fn publish(&self, role: &Role, channel: usize, payloads: &[String], out: &mut Writer);
+
+    /// Reads a frame that carries no payload, and answers it if need be. A refusal is an error.
+    fn hear(&self, role: &Role, frame: &str, out: &mut Writer) -> Result<Heard>;
+}
+
+/// A connection's unwritten bytes.
+#[derive(Debug, Default)]
+pub struct Writer(pub(crate) Vec<u8>);
+
+impl Writer {
+    /// Adds bytes as they are.
+    pub fn raw(&mut self, bytes: &str) {
+        self.0.extend_from_slice(bytes.as_bytes());
+    }
+
+    /// Adds a WebSocket text message.
+    pub fn text(&mut self, text: &str) {
+        self.frame(0x1, text.as_bytes());
+    }
+
+    /// Adds a WebSocket binary message.
+    pub fn binary(&mut self, bytes: &str) {
+        self.frame(0x2, bytes.as_bytes());
+    }
+
+    pub(crate) fn frame(&mut self, opcode: u8, payload: &[u8]) {
+        self.0.push(0x80 | opcode);
+        match payload.len() {
+            length @ ..126 => self.0.push(0x80 | length as u8),
+            length @ ..65_536 => self.0.extend([0xfe].into_iter().chain((length as u16).to_be_bytes())),
+            length => self.0.extend([0xff].into_iter().chain((length as u64).to_be_bytes())),
+        }
+        let mask = fastrand::u32(1..).to_be_bytes();
+        self.0.extend(mask);
+        self.0.extend(payload.iter().enumerate().map(|(index, byte)| byte ^ mask[index % 4]));
+    }
+}

@@ -1,0 +1,15 @@
+//! A load generator on one thread, light enough that the server is what gets measured.
+//!
+//! It speaks to any server that has a [`Dialect`], and fails when a message is missing, repeated or out of order.
+
+mod dialect;
+mod link;
+mod load;
+mod payload;
+mod scenarios;
+mod seqline;
+
+pub use dialect::{Dialect, Heard, Role, Writer};
+pub use load::{Event, Load};
+pub use scenarios::{Latencies, Pacer, Rate, acknowledged, fan_out, latency};
+pub use seqline::{Credentials, Seqline};

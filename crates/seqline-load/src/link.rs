@@ -1,0 +1,166 @@
+//! One connection: its handshake, its frames, and the check that messages come in order.
+
+use std::io::{self, Read, Write};
+
+use anyhow::{Context, Result, bail, ensure};
+use memchr::{memchr_iter, memmem};
+use mio::net::TcpStream;
+
+use crate::{
+    Dialect, Event, Heard, Role, Writer,
+    payload::{MARKER, Stamp},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Framing {
+    Handshake,
+    WebSocket,
+    Lines,
+}
+
+pub(crate) struct Link {
+    pub(crate) stream: TcpStream,
+    pub(crate) role: Role,
+    pub(crate) out: Writer,
+    framing: Framing,
+    /// The start of a frame whose end hasn't come.
+    rest: Vec<u8>,
+    order: Order,
+}
+
+/// The number that the next message must have, once one has come.
+#[derive(Default)]
+struct Order(Option<u32>);
+
+impl Order {
+    fn take(&mut self, number: u32) -> Result<()> {
+        let due = self.0.replace(number + 1).unwrap_or(number);
+        ensure!(number == due, "message {number} came where {due} was due");
+        Ok(())
+    }
+}
+
+impl Link {
+    /// Returns the link, and what it has heard already.
+    pub(crate) fn new(stream: TcpStream, host: &str, role: Role, dialect: &dyn Dialect) -> (Self, Heard) {
+        let mut out = Writer::default();
+        let (framing, heard) = match dialect.path(&role) {
+            Some(path) => {
+                out.raw(&format!(
+                    "GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
+                     Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: c2VxbGluZS1sb2FkLWtleQ==\r\n\r\n"
+                ));
+                (Framing::Handshake, Heard::Nothing)
+            }
+            None => (Framing::Lines, dialect.open(&role, &mut out)),
+        };
+        (Self { stream, role, out, framing, rest: Vec::new(), order: Order::default() }, heard)
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        while !self.out.0.is_empty() {
+            match self.stream.write(&self.out.0) {
+                Ok(count) => drop(self.out.0.drain(..count)),
+                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::NotConnected) => break,
+                Err(error) => return Err(error).context("cannot write to the server"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads all that has come.
+    pub(crate) fn read(&mut self, buffer: &mut [u8], dialect: &dyn Dialect, on: &mut impl FnMut(Event)) -> Result<()> {
+        loop {
+            let kept = self.rest.len();
+            buffer[..kept].copy_from_slice(&self.rest);
+            let filled = match self.stream.read(&mut buffer[kept..]) {
+                Ok(0) => bail!("the server closed a connection"),
+                Ok(count) => kept + count,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
+                Err(error) => return Err(error).context("cannot read from the server"),
+            };
+            let mut input = &buffer[..filled];
+            while let Some(used) = self.take(input, dialect, on)? {
+                input = &input[used..];
+            }
+            self.rest = input.to_vec();
+            if filled < buffer.len() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Takes one frame, if all of it is there, and returns its size.
+    fn take(&mut self, input: &[u8], dialect: &dyn Dialect, on: &mut impl FnMut(Event)) -> Result<Option<usize>> {
+        let (payload, used) = match self.framing {
+            Framing::Handshake => {
+                let Some(end) = memmem::find(input, b"\r\n\r\n") else { return Ok(None) };
+                let status = String::from_utf8_lossy(&input[..end.min(12)]);
+                ensure!(status == "HTTP/1.1 101", "the server answered a WebSocket with {status}");
+                self.framing = Framing::WebSocket;
+                report(dialect.open(&self.role, &mut self.out), on);
+                return Ok(Some(end + 4));
+            }
+            Framing::Lines => {
+                let Some(end) = memchr::memrchr(b'\n', input) else { return Ok(None) };
+                (&input[..=end], end + 1)
+            }
+            Framing::WebSocket => {
+                let Some((payload, used)) = websocket_frame(input) else { return Ok(None) };
+                match input[0] & 15 {
+                    0x8 => bail!(
+                        "the server closed a connection: {}",
+                        String::from_utf8_lossy(payload.get(2..).unwrap_or_default())
+                    ),
+                    0x9 => self.out.frame(0xa, payload),
+                    _ => {}
+                }
+                (if input[0] & 8 == 0 { payload } else { &[] }, used)
+            }
+        };
+        let mut delivered = false;
+        for stamp in memchr_iter(MARKER, payload).filter_map(|at| Stamp::decode(&payload[at + 1..])) {
+            self.order.take(stamp.number)?;
+            on(Event::Delivered { number: stamp.number, sent_us: stamp.sent_us });
+            delivered = true;
+        }
+        if !delivered && !payload.is_empty() {
+            report(dialect.hear(&self.role, &String::from_utf8_lossy(payload), &mut self.out)?, on);
+        }
+        Ok(Some(used))
+    }
+}
+
+fn report(heard: Heard, on: &mut impl FnMut(Event)) {
+    match heard {
+        Heard::Nothing => {}
+        Heard::Ready(cursor) => on(Event::Ready(cursor)),
+        Heard::Acks(count) => on(Event::Acks(count)),
+    }
+}
+
+/// A server's frame: its payload and its whole size. A library would copy and validate each, and become the limit.
+fn websocket_frame(input: &[u8]) -> Option<(&[u8], usize)> {
+    let (start, length) = match *input.get(1)? {
+        126 => (4, u16::from_be_bytes(*input[2..].first_chunk()?).into()),
+        127 => (10, u64::from_be_bytes(*input[2..].first_chunk()?) as usize),
+        short => (2, short.into()),
+    };
+    Some((input[start..].get(..length)?, start + length))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gap_a_repeat_and_a_swap_are_all_noticed() {
+        let check = |numbers: [u32; 3]| {
+            numbers.into_iter().try_fold(Order::default(), |mut order, number| order.take(number).map(|()| order))
+        };
+        assert_eq!(
+            [[5, 6, 7], [5, 6, 8], [5, 6, 6], [5, 7, 6]].map(|numbers| check(numbers).is_ok()),
+            [true, false, false, false]
+        );
+    }
+}

@@ -1,0 +1,194 @@
+//! Many connections on one event loop.
+
+use std::{
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use mio::{Events, Interest, Poll, Token, net::TcpStream};
+use slab::Slab;
+
+use crate::{Dialect, Heard, Role, link::Link, payload::Stamp};
+
+/// Connections that are being set up at one time.
+const CONNECTING: usize = 256;
+/// How long a wait may go on with nothing happening.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// What a connection heard.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// It is set up, at this cursor if the server has such a thing.
+    Ready(Option<String>),
+    /// The next message of its channel came.
+    Delivered {
+        /// Counted from 0 by the load that published it.
+        number: u32,
+        /// When that was, by [`Load::now_us`].
+        sent_us: u32,
+    },
+    /// This many publishes were acknowledged.
+    Acks(usize),
+}
+
+/// The connections to one server, each known by the number that opening it gave.
+pub struct Load<'a> {
+    address: SocketAddr,
+    dialect: &'a dyn Dialect,
+    poll: Poll,
+    events: Events,
+    links: Slab<Link>,
+    opened: usize,
+    /// Connections that were ready without a word from the server, and those with bytes to write.
+    silent: Vec<usize>,
+    dirty: Vec<usize>,
+    /// How many have been published, by channel.
+    numbers: Vec<u32>,
+    buffer: Vec<u8>,
+    /// The deliveries so far.
+    pub delivered: u64,
+    pub(crate) started: Instant,
+    pub(crate) idle: Duration,
+}
+
+impl<'a> Load<'a> {
+    /// No connections yet.
+    pub fn new(address: SocketAddr, dialect: &'a dyn Dialect) -> Result<Self> {
+        Ok(Self {
+            address,
+            dialect,
+            poll: Poll::new()?,
+            events: Events::with_capacity(1024),
+            links: Slab::new(),
+            opened: 0,
+            silent: Vec::new(),
+            dirty: Vec::new(),
+            numbers: Vec::new(),
+            buffer: vec![0; 4 << 20],
+            delivered: 0,
+            started: Instant::now(),
+            idle: Duration::ZERO,
+        })
+    }
+
+    /// Microseconds since this load began. They wrap after an hour.
+    pub fn now_us(&self) -> u32 {
+        self.started.elapsed().as_micros() as u32
+    }
+
+    /// Starts a connection, which will report [`Event::Ready`].
+    pub fn open(&mut self, role: Role) -> Result<usize> {
+        let (mut stream, key) =
+            (TcpStream::connect(self.address).context("cannot open a connection")?, self.links.vacant_key());
+        stream.set_nodelay(true)?;
+        self.poll.registry().register(&mut stream, Token(key), Interest::READABLE | Interest::WRITABLE)?;
+        let (link, heard) =
+            Link::new(stream, &self.address.to_string(), Role { index: self.opened, ..role }, self.dialect);
+        self.silent.extend((heard != Heard::Nothing).then_some(key));
+        self.opened += 1;
+        Ok(self.links.insert(link))
+    }
+
+    /// Opens connections and waits until all are ready. Returns each one's number and cursor.
+    pub fn connect(&mut self, roles: impl IntoIterator<Item = Role>) -> Result<Vec<(usize, Option<String>)>> {
+        let (mut roles, mut keys, mut cursors) =
+            (roles.into_iter().peekable(), Vec::new(), std::collections::HashMap::new());
+        while roles.peek().is_some() || cursors.len() < keys.len() {
+            while keys.len() - cursors.len() < CONNECTING
+                && let Some(role) = roles.next()
+            {
+                keys.push(self.open(role)?);
+            }
+            self.wait(|key, event| {
+                if let Event::Ready(cursor) = event {
+                    cursors.insert(key, cursor);
+                }
+            })?;
+        }
+        Ok(keys.into_iter().map(|key| (key, cursors.remove(&key).flatten())).collect())
+    }
+
+    /// Connects `each` subscribers to each of the first `channels` channels.
+    pub fn subscribers(&mut self, channels: usize, each: usize) -> Result<Vec<(usize, Option<String>)>> {
+        self.connect((0..channels * each).map(|index| Role {
+            channel: index % channels,
+            subscribes: true,
+            ..Role::default()
+        }))
+    }
+
+    /// Connects one publisher for each of the first `count` channels.
+    pub fn publishers(&mut self, count: usize) -> Result<Vec<usize>> {
+        let links = self.connect((0..count).map(|channel| Role { channel, ..Role::default() }))?;
+        Ok(links.into_iter().map(|(key, _)| key).collect())
+    }
+
+    /// Closes a connection, and gives its role back.
+    pub fn close(&mut self, key: usize) -> Role {
+        self.dirty.retain(|other| *other != key);
+        self.links.remove(key).role
+    }
+
+    /// Stops reading from a connection, and leaves it open.
+    pub fn stall(&mut self, key: usize) -> Result<()> {
+        Ok(self.poll.registry().deregister(&mut self.links[key].stream)?)
+    }
+
+    /// Publishes `count` messages in one request. All requests of one turn leave in one write.
+    pub fn publish(&mut self, key: usize, channel: usize, count: usize) {
+        let sent_us = self.now_us();
+        self.numbers.resize(self.numbers.len().max(channel + 1), 0);
+        let first = self.numbers[channel];
+        self.numbers[channel] += count as u32;
+        let payloads: Vec<_> =
+            (first..self.numbers[channel]).map(|number| Stamp { number, sent_us }.encode()).collect();
+        let link = &mut self.links[key];
+        self.dialect.publish(&link.role, channel, &payloads, &mut link.out);
+        self.dirty.push(key);
+    }
+
+    pub(crate) fn published(&self, channel: usize) -> u32 {
+        self.numbers[channel]
+    }
+
+    /// Writes what waits, waits up to `timeout` for the server, and reports what came. Returns whether anything did.
+    pub fn turn(&mut self, timeout: Duration, mut on: impl FnMut(usize, Event)) -> Result<bool> {
+        self.dirty.drain(..).try_for_each(|key| self.links[key].flush())?;
+        let before = Instant::now();
+        match self.poll.poll(&mut self.events, Some(timeout)) {
+            Err(error) if error.kind() == std::io::ErrorKind::Interrupted => return Ok(true),
+            result => result?,
+        }
+        self.idle += before.elapsed();
+        self.silent.drain(..).for_each(|key| on(key, Event::Ready(None)));
+        for event in &self.events {
+            let (key, link) = (event.token().0, &mut self.links[event.token().0]);
+            if event.is_readable() || event.is_error() {
+                link.read(&mut self.buffer, self.dialect, &mut |event| {
+                    self.delivered += u64::from(matches!(event, Event::Delivered { .. }));
+                    on(key, event);
+                })?;
+            }
+            link.flush()?;
+        }
+        Ok(!self.events.is_empty())
+    }
+
+    /// A turn in which something must come.
+    pub fn wait(&mut self, on: impl FnMut(usize, Event)) -> Result<()> {
+        ensure!(self.turn(PATIENCE, on)?, "the server has said nothing for {PATIENCE:?}");
+        Ok(())
+    }
+
+    /// Waits until there have been exactly `total` deliveries.
+    pub fn await_deliveries(&mut self, total: u64, mut on: impl FnMut(usize, Event)) -> Result<()> {
+        let mut progress = (self.delivered, Instant::now());
+        while self.delivered < total && progress.1.elapsed() < PATIENCE {
+            self.turn(Duration::from_secs(1), &mut on)?;
+            progress = if self.delivered > progress.0 { (self.delivered, Instant::now()) } else { progress };
+        }
+        ensure!(self.delivered == total, "{} deliveries came, and {total} were due", self.delivered);
+        Ok(())
+    }
+}

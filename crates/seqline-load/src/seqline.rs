@@ -1,0 +1,96 @@
+//! Seqline's own dialect.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Result, bail};
+use seqline_client::{Grants, MessageId, mint_token};
+use serde_json::{Value, json};
+
+use crate::{Dialect, Heard, Role, Writer};
+
+/// How a connection signs in.
+#[derive(Clone)]
+pub enum Credentials {
+    /// With the API key, which no rate limit applies to.
+    ApiKey(String),
+    /// As a user of its own, with a token signed by this secret.
+    TokenSecret(String),
+}
+
+/// Speaks Seqline's protocol.
+#[derive(Clone)]
+pub struct Seqline {
+    /// What the channels' names begin with. It must need no escaping in JSON.
+    pub prefix: String,
+    /// How subscribers sign in.
+    pub subscribers: Credentials,
+    /// How publishers sign in.
+    pub publishers: Credentials,
+    /// Whether ids are random UUIDs, rather than begin with the time.
+    pub random_ids: bool,
+}
+
+impl Seqline {
+    fn token(&self, role: &Role) -> String {
+        match if role.subscribes { &self.subscribers } else { &self.publishers } {
+            Credentials::ApiKey(key) => key.clone(),
+            Credentials::TokenSecret(secret) => {
+                let channels = vec![format!("{}*", self.prefix).parse().expect("the prefix begins a channel's name")];
+                let user = format!("u{}", role.index).parse().expect("this is a user id");
+                let grants = Grants { subscribe: channels.clone(), publish: channels };
+                mint_token(secret, &user, &grants, Duration::from_secs(24 * 3600)).expect("the secret is not empty")
+            }
+        }
+    }
+
+    fn id(&self) -> String {
+        if self.random_ids {
+            let hex = format!("{:032x}", fastrand::u128(..));
+            return format!("{}-{}-4{}-a{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]);
+        }
+        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+        MessageId::generate(now_ms, &mut fastrand::Rng::new()).to_string()
+    }
+}
+
+impl Dialect for Seqline {
+    fn path(&self, _: &Role) -> Option<String> {
+        Some("/v1/ws".into())
+    }
+
+    fn open(&self, role: &Role, out: &mut Writer) -> Heard {
+        out.text(&json!({"type": "hello", "token": self.token(role)}).to_string());
+        if role.subscribes {
+            let channel = format!("{}{}", self.prefix, role.channel);
+            out.text(&json!({"type": "subscribe", "channel": channel, "after": role.after}).to_string());
+        }
+        Heard::Nothing
+    }
+
+    fn publish(&self, _: &Role, channel: usize, payloads: &[String], out: &mut Writer) {
+        let messages: Vec<_> =
+            payloads.iter().map(|data| format!(r#"{{"id":"{}","data":{data}}}"#, self.id())).collect();
+        out.text(&format!(
+            r#"{{"type":"publish","channel":"{}{channel}","messages":[{}]}}"#,
+            self.prefix,
+            messages.join(",")
+        ));
+    }
+
+    fn hear(&self, role: &Role, frame: &str, out: &mut Writer) -> Result<Heard> {
+        if frame.starts_with(r#"{"type":"ack""#) && !frame.contains(r#""error""#) {
+            return Ok(Heard::Acks(frame.matches(r#""duplicate":false"#).count()));
+        }
+        let value: Value = serde_json::from_str(frame)?;
+        Ok(match value["type"].as_str() {
+            Some("welcome") if role.subscribes => Heard::Nothing,
+            Some("welcome") => Heard::Ready(None),
+            Some("subscribed") if value["reset"].is_null() => Heard::Ready(value["cursor"].as_str().map(Into::into)),
+            Some("ping") => {
+                out.text(r#"{"type":"pong"}"#);
+                Heard::Nothing
+            }
+            _ => bail!("the server said: {frame:.300}"),
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! `seqline bench`: puts a running server under load, to see what it can carry.
+
+use std::{
+    net::{SocketAddr, ToSocketAddrs},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use seqline_client::{Backend, Policy, Window};
+use seqline_load::{Credentials, Load, Seqline, acknowledged, fan_out, latency};
+
+use crate::{
+    keys::Key,
+    open_files,
+    settings::{Settings, Source, values},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The server itself, on plain HTTP [default: where the settings have it listen]
+    #[arg(long, env = "SEQLINE_URL")]
+    url: Option<String>,
+    /// Connections that read.
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = values::count::<usize>)]
+    subscribers: usize,
+    /// Channels that they are spread over, for latency, and that are published to.
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = values::count::<usize>)]
+    channels: usize,
+    /// Connections that publish, each waiting for its ack.
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = values::count::<usize>)]
+    publishers: usize,
+    /// Messages a second over all channels, for latency.
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = values::count::<u32>)]
+    rate: u32,
+    /// How long each of the three measurements lasts.
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = values::wait)]
+    duration: Duration,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub(crate) async fn run(args: Args) -> Result<()> {
+    let settings = Settings::load(&args.source)?;
+    let url = args.url.clone().filter(|url| !url.is_empty()).unwrap_or_else(|| values::local_url(settings.listen));
+    let address = url
+        .strip_prefix("http://")
+        .and_then(|host| host.trim_end_matches('/').to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6));
+    let address =
+        address.with_context(|| format!("expected the server's own address, as http://HOST:PORT, not {url:?}"))?;
+    let (key, prefix) = (Key::Api.find(&settings)?, format!("bench:{:06x}:", fastrand::u32(..1 << 24)));
+    let backend = Backend::new(&url, &key)?.policy(Policy::default().attempts(1));
+    backend.history(&prefix.parse()?, Window::Newest, 0).await?;
+
+    println!("Loading {url} with 128-byte messages, in the channels {prefix}* (deleted afterwards).");
+    open_files::raise_limit();
+    let credentials = Credentials::ApiKey(key);
+    let dialect = Seqline {
+        prefix: prefix.clone(),
+        subscribers: credentials.clone(),
+        publishers: credentials,
+        random_ids: false,
+    };
+    let measured = tokio::task::block_in_place(|| measure(&args, address, &dialect));
+    let delete = async |index| anyhow::Ok(backend.delete(&format!("{prefix}{index}").parse()?).await?);
+    let deleted = stream::iter(0..args.channels).map(delete).buffer_unordered(16).try_collect::<()>().await;
+    measured.and(deleted.with_context(|| format!("cannot delete the channels {prefix}*")))
+}
+
+fn measure(args: &Args, address: SocketAddr, dialect: &Seqline) -> Result<()> {
+    let Args { subscribers, channels, publishers, rate, duration, .. } = *args;
+    let busy = |share: f64| format!("generator {:.0}% busy", 100.0 * share);
+
+    let mut load = Load::new(address, dialect)?;
+    load.subscribers(1, subscribers)?;
+    let result = fan_out(&mut load, subscribers, duration)?;
+    println!(
+        "Fan-out, 1 channel x {subscribers} subscribers: {:.0} deliveries/s ({})",
+        result.per_second,
+        busy(result.busy)
+    );
+
+    load = Load::new(address, dialect)?;
+    let each = subscribers.div_ceil(channels);
+    load.subscribers(channels, each)?;
+    let senders = load.publishers(channels)?;
+    let times = latency(&mut load, &senders, each, rate, duration)?;
+    let (p50, p99) = (times.p50_ms, times.p99_ms);
+    println!(
+        "Latency, {channels} x {each} at {rate} messages/s: p50 {p50:.2} ms, p99 {p99:.2} ms ({})",
+        busy(times.busy)
+    );
+
+    load = Load::new(address, dialect)?;
+    let (senders, started) = (load.publishers(publishers)?, Instant::now());
+    let result =
+        acknowledged(&mut load, &senders, 1, || (started.elapsed() < duration).then(|| fastrand::usize(..channels)))?;
+    println!("Publishing, {publishers} publishers: {:.0} acknowledged/s ({})", result.per_second, busy(result.busy));
+    println!("Every delivery came once and in order.");
+    Ok(())
+}
