@@ -19,11 +19,10 @@ const io = new Server(http, {
 });
 
 io.on("connection", (socket) => {
-  if (!socket.recovered) {
-    socket.join(socket.handshake.auth.rooms);
-    // Recovery works only for a client that has had an event, which gives it an offset.
-    socket.emit("joined");
-  }
+  // Even when recovered: after a cut that the server noticed late, a session can come back without its rooms.
+  socket.join(socket.handshake.auth.rooms);
+  // Recovery works only for a client that has had an event, which gives it an offset.
+  if (!socket.recovered) socket.emit("joined");
   socket.on("send", (channel: string, text: string, ack: () => void) => {
     // Only the checker reads this: it stands in for a store's history.
     appendFileSync(join(folder, channel), `${text}\n`);
