@@ -61,7 +61,7 @@ struct Flood(TcpStream, thread::JoinHandle<io::Result<()>>);
 
 impl Flood {
     fn start(address: SocketAddr) -> Result<Self> {
-        let grants = Grants { publish: vec!["flood".parse()?], ..Grants::default() };
+        let grants = Grants::default().publish(["flood".parse()?]);
         let token = mint_token(TOKEN_SECRET, &"flood".parse()?, &grants, Duration::from_secs(3600))?;
         let (mut socket, _) = tungstenite::client(format!("ws://{address}/v1/ws"), TcpStream::connect(address)?)?;
         socket.send(json!({"type": "hello", "token": token}).to_string().into())?;

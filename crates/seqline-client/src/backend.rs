@@ -1,6 +1,9 @@
 //! The backend's side: publishing and reading over HTTP, with retries.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::{Duration, SystemTime},
+};
 
 use reqwest::{Method, RequestBuilder, StatusCode, header};
 use seqline_retry::{Failure, Fault, Verdict};
@@ -12,7 +15,7 @@ use crate::{
 };
 
 /// Calls the HTTP API. Clones share their connections.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Backend {
     url: String,
     endpoint: Endpoint,
@@ -79,10 +82,12 @@ impl Backend {
         Ok(Self { endpoint: Endpoint::new(&self.url, Some(pem))?, ..self })
     }
 
-    /// Stores a message once. After an error it may be stored all the same, if any attempt went unanswered.
+    /// Stores a message once. Any error but [`Error::Unconfirmed`] means that this call stored nothing.
     pub async fn publish(&self, channel: &Channel, message: Publish) -> Result<Receipt, Error> {
         let url = self.endpoint.url(&["v1", "channels", channel.as_str(), "messages"]);
-        self.call(|| self.endpoint.request(Method::POST, url.clone()).json(&message)).await
+        let (request, open) = (|| self.endpoint.request(Method::POST, url.clone()).json(&message), AtomicUsize::new(0));
+        let result = self.call_counting(request, &open).await;
+        result.map_err(|error| if open.into_inner() > 0 { Error::Unconfirmed(error.into()) } else { error })
     }
 
     /// Reads a page of at most `limit` messages, oldest first.
@@ -104,7 +109,16 @@ impl Backend {
     }
 
     async fn call<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T, Error> {
-        self.policy.run(fastrand::u64(..), || self.attempt(request())).await.map_err(|failure| match failure {
+        self.call_counting(request, &AtomicUsize::new(0)).await
+    }
+
+    /// Counts in `open` the attempts that may have taken effect.
+    async fn call_counting<T: DeserializeOwned>(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+        open: &AtomicUsize,
+    ) -> Result<T, Error> {
+        self.policy.run(fastrand::u64(..), || self.attempt(request(), open)).await.map_err(|failure| match failure {
             Failure::Failed(Miss(error, _)) => error,
             Failure::TimedOut(limit) => {
                 Error::Connection(format!("{} gave no answer within {limit:.1?}", self.endpoint.name()))
@@ -112,7 +126,7 @@ impl Backend {
         })
     }
 
-    async fn attempt<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Miss> {
+    async fn attempt<T: DeserializeOwned>(&self, request: RequestBuilder, open: &AtomicUsize) -> Result<T, Miss> {
         #[derive(Deserialize)]
         struct Body {
             error: Refusal,
@@ -120,7 +134,12 @@ impl Backend {
 
         let passing = Verdict::Passing(Duration::ZERO);
         let broken = |error| Miss(self.endpoint.unreachable(&error), passing);
-        let response = request.header(header::AUTHORIZATION, &self.authorization).send().await.map_err(broken)?;
+        open.fetch_add(1, Relaxed);
+        let response = request.header(header::AUTHORIZATION, &self.authorization).send().await;
+        if response.as_ref().map_or_else(reqwest::Error::is_connect, |response| response.status().is_client_error()) {
+            open.fetch_sub(1, Relaxed);
+        }
+        let response = response.map_err(broken)?;
         let (status, retry_after) = (response.status(), response.headers().get(header::RETRY_AFTER));
         let verdict =
             Verdict::for_status(status.as_u16(), retry_after.and_then(|value| value.to_str().ok()), SystemTime::now());

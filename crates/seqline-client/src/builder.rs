@@ -1,8 +1,12 @@
 //! A client's options.
 
-use std::{fmt::Display, time::Duration};
+use std::{
+    fmt::{self, Display},
+    panic::{self, AssertUnwindSafe},
+    time::Duration,
+};
 
-use futures_util::{FutureExt, TryFutureExt};
+use futures_util::FutureExt;
 
 use crate::{
     Backoff, Client, Error, UserId,
@@ -50,9 +54,16 @@ impl Builder {
     pub fn token_source<F, E>(mut self, mut source: impl FnMut() -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<String, E>> + Send + 'static,
-        E: Display,
+        E: Display + 'static,
     {
-        let fetch = move || source().map_ok(|token| token.trim().into()).map_err(|error| error.to_string()).boxed();
+        // A source that panics has failed, like one that returns an error.
+        let fetch = move || {
+            let asked = panic::catch_unwind(AssertUnwindSafe(&mut source)).ok();
+            let token = async { AssertUnwindSafe(asked?).catch_unwind().await.ok() };
+            let told =
+                |token: Result<String, E>| token.map(|token| token.trim().into()).map_err(|error| error.to_string());
+            token.map(move |token| token.map_or(Err("the token source panicked".into()), told)).boxed()
+        };
         (self.settings.token, self.tokens) = (None, Some(Box::new(fetch) as TokenSource));
         self
     }
@@ -121,5 +132,11 @@ impl Builder {
             return Ok((Some(Box::new(disk)), saved));
         }
         Ok((None, Saved::default()))
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("user", &self.user).finish_non_exhaustive()
     }
 }

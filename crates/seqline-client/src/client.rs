@@ -14,8 +14,9 @@ use crate::{
 
 /// A connection that outlasts disconnects. Clones share it.
 ///
-/// It ends with [`Client::close`], or when it and all its subscriptions and sends have been dropped.
-#[derive(Clone)]
+/// It ends with [`Client::close`], or when it and all its subscriptions and sends have been dropped. So await
+/// a send's outcome before your program ends, or give the client a storage file.
+#[derive(Clone, Debug)]
 pub struct Client {
     handle: Handle,
     recovered: Arc<Mutex<Vec<Sending>>>,
@@ -32,6 +33,8 @@ pub enum State {
     Connected {
         /// When it did.
         since: Instant,
+        /// Why sends or subscriptions are waiting all the same, such as a full disk or a rate limit.
+        trouble: Option<Error>,
     },
     /// Waiting to try again, or trying.
     #[non_exhaustive]

@@ -12,6 +12,9 @@ pub enum Error {
     /// The server could not be reached, stopped answering, or something else answered in its place.
     #[error("{0}")]
     Connection(String),
+    /// A publish over HTTP ended with this error, after an attempt that may have stored the message.
+    #[error("the message may or may not be stored: {0}")]
+    Unconfirmed(Box<Error>),
     /// The token source failed or hung, or a token could not be made.
     #[error("no token: {0}")]
     Token(String),
@@ -25,7 +28,7 @@ pub enum Error {
     #[error("the outbox is full; wait for earlier sends to end")]
     OutboxFull,
     /// A send was in the outbox for longer than its age limit.
-    #[error("no answer came within the outbox's age limit")]
+    #[error("not confirmed within the outbox's age limit")]
     OutboxExpired,
     /// The client has a subscription to that channel.
     #[error("this client is subscribed to the channel already; drop that subscription first")]

@@ -27,7 +27,8 @@ pub enum Outcome {
     Unknown(Error),
 }
 
-/// A message in the outbox. Await it for its [`Outcome`]; dropping it cancels nothing.
+/// A message in the outbox. Await it for its [`Outcome`]; dropping it cancels nothing while the client lives.
+#[derive(Debug)]
 pub struct Sending {
     handle: Handle,
     ticket: Ticket,

@@ -17,6 +17,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SubscribeOptions {
     pub(crate) after: Option<After>,
+    pub(crate) initially: Option<After>,
     pub(crate) last: Option<u64>,
     pub(crate) max_behind: Option<u64>,
 }
@@ -26,6 +27,12 @@ impl SubscribeOptions {
     #[must_use]
     pub fn after(self, after: impl Into<After>) -> Self {
         Self { after: Some(after.into()), ..self }
+    }
+
+    /// The same, but only while no cursor has been saved: for a worker's first run.
+    #[must_use]
+    pub fn initially(self, after: impl Into<After>) -> Self {
+        Self { initially: Some(after.into()), ..self }
     }
 
     /// Without a cursor, and after a reset, starts with this many of the newest messages.
@@ -61,6 +68,7 @@ pub enum Event {
 
 /// A channel's events, once and in order. An error, such as a lost grant, is the last item; after
 /// [`Client::close`](crate::Client::close) the stream just ends.
+#[derive(Debug)]
 pub struct Subscription {
     handle: Handle,
     channel: Channel,

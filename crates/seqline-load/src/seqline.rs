@@ -37,7 +37,7 @@ impl Seqline {
             Credentials::TokenSecret(secret) => {
                 let channels = vec![format!("{}*", self.prefix).parse().expect("the prefix begins a channel's name")];
                 let user = format!("u{}", role.index).parse().expect("this is a user id");
-                let grants = Grants { subscribe: channels.clone(), publish: channels };
+                let grants = Grants::default().subscribe(channels.clone()).publish(channels);
                 mint_token(secret, &user, &grants, Duration::from_secs(24 * 3600)).expect("the secret is not empty")
             }
         }

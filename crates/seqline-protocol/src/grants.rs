@@ -50,9 +50,26 @@ serde_as_text!(Pattern);
 /// What a user may do: the `seqline` claim of a token.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Grants {
     /// Channels whose messages, history and heads the user may read.
     pub subscribe: Vec<Pattern>,
     /// Channels that the user may send to.
     pub publish: Vec<Pattern>,
+}
+
+impl Grants {
+    /// Adds channels to read.
+    #[must_use]
+    pub fn subscribe(mut self, patterns: impl IntoIterator<Item = Pattern>) -> Self {
+        self.subscribe.extend(patterns);
+        self
+    }
+
+    /// Adds channels to send to.
+    #[must_use]
+    pub fn publish(mut self, patterns: impl IntoIterator<Item = Pattern>) -> Self {
+        self.publish.extend(patterns);
+        self
+    }
 }

@@ -6,6 +6,7 @@ use crate::{Channel, Cursor, Data, Error, MessageId, UserId};
 
 /// A stored message, as every reader gets it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Message {
     /// The channel it was sent to.
     pub channel: Channel,
@@ -29,6 +30,7 @@ pub struct Message {
 
 /// A stretch of history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Page {
     /// The channel that was read.
     pub channel: Channel,
@@ -44,6 +46,7 @@ pub struct Page {
 
 /// Proof that a message is stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Receipt {
     /// The sender's name for the message.
     pub id: MessageId,
@@ -70,6 +73,34 @@ pub enum PublishResult {
         /// Why.
         error: Error,
     },
+}
+
+impl Message {
+    /// An ordinary message from the backend.
+    pub fn new(channel: Channel, cursor: Cursor, id: MessageId, time: u64, data: Data) -> Self {
+        Self { channel, seq: cursor.seq(), cursor, id, from: None, time, kind: None, data }
+    }
+}
+
+impl Page {
+    /// A page of these fields.
+    pub fn new(channel: Channel, messages: Vec<Message>, cursor: Cursor, head: Cursor, more: bool) -> Self {
+        Self { channel, messages, cursor, head, more }
+    }
+}
+
+impl Receipt {
+    /// The receipt for a message stored at `cursor`.
+    pub fn new(id: MessageId, cursor: Cursor, time: u64, duplicate: bool) -> Self {
+        Self { id, seq: cursor.seq(), cursor, time, duplicate }
+    }
+}
+
+impl PublishResult {
+    /// Why the message was refused or held back.
+    pub fn error(&self) -> Option<&Error> {
+        if let Self::Failed { error, .. } = self { Some(error) } else { None }
+    }
 }
 
 impl From<PublishResult> for Result<Receipt, Error> {

@@ -32,9 +32,9 @@ impl Default for Backoff {
 }
 
 impl Backoff {
-    /// From `base`, doubling to `max`, with full jitter.
+    /// From `base`, which is at least 1 ms, doubling to `max`, with full jitter.
     pub fn new(base: Duration, max: Duration) -> Self {
-        Self { base: base.min(max), max, jitter: Jitter::Full }
+        Self { base: base.max(Duration::from_millis(1)).min(max), max, jitter: Jitter::Full }
     }
 
     /// Chooses another jitter.

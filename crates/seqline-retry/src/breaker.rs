@@ -99,21 +99,39 @@ impl Breaker {
 
     /// Awaits `call`, or answers with `fallback` while the breaker is open.
     ///
-    /// Only passing faults count against the service: one that refuses a request is working.
+    /// Only passing faults count against the service: one that refuses a request is working. A call that is dropped
+    /// counts too, which is how a [`Policy`](crate::Policy) around this one times it out.
     pub async fn call<T, E: Fault>(
         &self,
         call: impl Future<Output = Result<T, E>>,
         fallback: impl FnOnce(Open) -> Result<T, E>,
     ) -> Result<T, E> {
-        let now = || tokio::time::Instant::now().into_std();
-        let permit = match self.admit(now()) {
+        let permit = match self.admit(tokio_now()) {
             Ok(permit) => permit,
             Err(open) => return fallback(open),
         };
+        let mut report = Report { breaker: self, period: permit.period, healthy: false };
         let result = call.await;
-        self.record(permit, result.as_ref().err().is_none_or(|error| error.verdict() == Verdict::Lasting), now());
+        report.healthy = result.as_ref().err().is_none_or(|error| error.verdict() == Verdict::Lasting);
         result
     }
+}
+
+/// Records a call when it ends, also by being dropped.
+struct Report<'a> {
+    breaker: &'a Breaker,
+    period: u64,
+    healthy: bool,
+}
+
+impl Drop for Report<'_> {
+    fn drop(&mut self) {
+        self.breaker.record(Permit { period: self.period }, self.healthy, tokio_now());
+    }
+}
+
+fn tokio_now() -> Instant {
+    tokio::time::Instant::now().into_std()
 }
 
 impl Circuit {

@@ -121,3 +121,10 @@ fn a_late_result_decides_nothing_and_a_lost_trial_is_replaced() {
     assert!(breaker.admit(start + 11 * SECOND).is_err());
     assert!(breaker.admit(start + 20 * SECOND).is_ok());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_policys_timeouts_open_the_breaker_inside_it() {
+    let breaker = Breaker::new(2, 60 * SECOND);
+    let result = steady().run(1, || breaker.call(pending::<Result<_, Verdict>>(), |_| Ok("fallback"))).await;
+    assert_eq!(result, Ok("fallback"));
+}

@@ -30,7 +30,7 @@ pub(crate) async fn read(node: &Node, identity: &Identity, request: History) -> 
         Start::Newest => (head, has_older),
         Start::After(_) | Start::Last(_) => (slice.end(), slice.end() != head),
     };
-    Ok(Page { channel, messages: slice.messages, cursor, head, more })
+    Ok(Page::new(channel, slice.messages, cursor, head, more))
 }
 
 fn lost(Lost { reason, bounds }: Lost) -> Error {

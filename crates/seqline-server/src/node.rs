@@ -38,7 +38,7 @@ impl Node {
 
 /// What a client is told of a store's fault.
 pub(crate) fn unavailable(cause: StoreError) -> Error {
-    Error::new(ErrorCode::StoreUnavailable, format!("the store is unavailable ({cause}); try again"))
+    Error::new(ErrorCode::StoreUnavailable, format!("the store is unavailable ({cause})"))
         .retry_after(Duration::from_millis(500))
 }
 

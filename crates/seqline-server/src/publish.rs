@@ -79,8 +79,8 @@ fn failed(message: Incoming, error: &Error) -> Slot {
 fn result(id: MessageId, outcome: Outcome, refusal: Option<Error>) -> PublishResult {
     let error = match outcome {
         Outcome::Stored(record) | Outcome::Duplicate(record) => {
-            let (cursor, time, duplicate) = (record.cursor, record.time, matches!(outcome, Outcome::Duplicate(_)));
-            return PublishResult::Stored(Receipt { id, seq: cursor.seq(), cursor, time, duplicate });
+            let duplicate = matches!(outcome, Outcome::Duplicate(_));
+            return PublishResult::Stored(Receipt::new(id, record.cursor, record.time, duplicate));
         }
         Outcome::IdReused => {
             Error::new(ErrorCode::IdReused, "this id is stored with other data; give each message its own")

@@ -68,7 +68,9 @@ impl Draft {
     /// The message that readers get.
     pub fn into_message(self, channel: Channel, Record { cursor, time, .. }: Record) -> Message {
         let Outgoing { id, data, .. } = self.message;
-        Message { channel, seq: cursor.seq(), cursor, id, from: self.from, time, kind: None, data }
+        let mut message = Message::new(channel, cursor, id, time, data);
+        message.from = self.from;
+        message
     }
 }
 

@@ -1,4 +1,4 @@
-//! The small files that commands keep: keys and cursors.
+//! Files of one line, such as keys.
 
 use std::{
     fs::{self, File},

@@ -27,6 +27,8 @@ pub(super) struct Connection {
     attempt: u32,
     /// The server's last error about the link itself, which explains a close that follows.
     warning: Option<Refusal>,
+    /// The passing refusal that the state shows.
+    trouble: Option<ErrorCode>,
     link_ended: bool,
 }
 
@@ -70,6 +72,7 @@ impl Connection {
             delays: settings.backoff.delays(rng.u64(..)),
             attempt: 0,
             warning: None,
+            trouble: None,
             link_ended: false,
         }
     }
@@ -154,12 +157,22 @@ impl Connection {
         self.warning = Some(refusal);
     }
 
+    /// A request was answered, perhaps with a refusal. The state shows one that may pass until an answer comes without.
+    pub(super) fn answered(&mut self, refusal: Option<&Refusal>, effects: &mut Effects) {
+        let passing = refusal.filter(|refusal| refusal.retry);
+        if let Phase::Open { since, .. } = self.phase
+            && std::mem::replace(&mut self.trouble, passing.map(|refusal| refusal.code)) != self.trouble
+        {
+            effects.push(Effect::State(State::Connected { since, trouble: passing.cloned().map(Into::into) }));
+        }
+    }
+
     pub(super) fn welcome(&mut self, welcome: Welcome, now: Instant, effects: &mut Effects) {
         let since = match self.phase {
             Phase::Open { since, .. } => since,
             Phase::Greeting { .. } if *self.owner.get_or_insert(welcome.user.clone()) == welcome.user => {
                 effects.push(Effect::Save(Change::Owner(welcome.user)));
-                effects.push(Effect::State(State::Connected { since: now }));
+                effects.push(Effect::State(State::Connected { since: now, trouble: None }));
                 now
             }
             _ => {
@@ -226,7 +239,7 @@ impl Connection {
     /// Every way off a link goes through here.
     fn leave(&mut self, phase: Phase, state: State, effects: &mut Effects) {
         if self.check_open().is_ok() {
-            (self.phase, self.warning, self.link_ended) = (phase, None, true);
+            (self.phase, self.warning, self.trouble, self.link_ended) = (phase, None, None, true);
             effects.push(Effect::HangUp);
             effects.push(Effect::State(state));
         }

@@ -73,7 +73,7 @@ impl Feeds {
     pub(super) fn advance(&mut self, now: Instant, effects: &mut Effects) {
         for (channel, feed) in &mut self.feeds {
             if matches!(feed.phase, Phase::Due(at) if at.is_none_or(|at| now >= at)) {
-                let SubscribeOptions { after, last, max_behind } = feed.options;
+                let SubscribeOptions { after, last, max_behind, .. } = feed.options;
                 let after = feed.cursor.map(Into::into).or(after);
                 feed.phase = Phase::Asked(effects.ask(Request::Subscribe(Subscribe {
                     channel: channel.clone(),

@@ -10,7 +10,7 @@ mod outbox;
 
 use std::time::{Duration, Instant};
 
-use seqline_protocol::{Reply, ServerFrame};
+use seqline_protocol::{PublishResult, Reply, Request, ServerFrame};
 
 pub(crate) use self::effects::{Change, Effect, Queued, Saved};
 use self::{connection::Connection, effects::Effects, feeds::Feeds, outbox::Outbox};
@@ -132,6 +132,13 @@ impl Core {
                 return self.link_lost(None, Error::Connection(format!("an unreadable frame came: {cause}")), now);
             }
         };
+        match &reply {
+            Reply::Error(refusal) if reference.is_some() => self.connection.answered(Some(&refusal.error), effects),
+            Reply::Subscribed(_) => self.connection.answered(None, effects),
+            // What holds one message back holds back the last too.
+            Reply::Ack(ack) => self.connection.answered(ack.results.last().and_then(PublishResult::error), effects),
+            _ => {}
+        }
         match (reply, reference) {
             (Reply::Message(message), _) => self.feeds.message(message, effects),
             (Reply::Ack(ack), Some(reference)) => self.outbox.ack(ack, &reference, now, effects),
@@ -147,7 +154,7 @@ impl Core {
                 self.connection.welcome(welcome, now, effects);
                 self.follow_connection();
             }
-            (Reply::Ping, _) => effects.tell(seqline_protocol::Request::Pong),
+            (Reply::Ping, _) => effects.tell(Request::Pong),
             (Reply::Pong, _) => {
                 self.connection.pong();
                 self.outbox.pong(now);

@@ -35,13 +35,14 @@ pub(crate) enum Command {
 }
 
 /// A send in the outbox, and where its outcome will come.
+#[derive(Debug)]
 pub(crate) struct Ticket {
     pub(crate) send: Queued,
     pub(crate) outcome: oneshot::Receiver<Outcome>,
 }
 
 /// The driver runs while one of these exists. Its queue needs no bound, since sends wait for their answer.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Handle {
     commands: mpsc::UnboundedSender<Command>,
     pub(crate) state: watch::Receiver<State>,

@@ -30,6 +30,7 @@ pub(crate) struct Sender {
     paused: bool,
 }
 
+#[derive(Debug)]
 pub(crate) struct Receiver {
     items: mpsc::UnboundedReceiver<Item>,
     bytes: Arc<AtomicUsize>,

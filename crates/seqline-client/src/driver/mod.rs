@@ -161,7 +161,8 @@ impl Driver {
                 inbox.end(Error::AlreadySubscribed)
             }
             Command::Subscribe { channel, mut options, inbox } => {
-                options.after = options.after.or(self.cursors.get(&channel).map(|cursor| (*cursor).into()));
+                options.after =
+                    options.after.or(self.cursors.get(&channel).map(|cursor| (*cursor).into())).or(options.initially);
                 self.core.subscribe(channel.clone(), options);
                 self.inboxes.insert(channel, inbox);
             }

@@ -116,9 +116,9 @@ impl World {
         let setup = Setup { index, network: self.network.clone(), settings, clock, tokens, durable: rng.bool() };
         let mut actor = Actor::new(setup, rng.u64(..));
         let options = SubscribeOptions {
-            after: None,
             last: rng.bool().then(|| rng.u64(..8)),
             max_behind: (index == 0).then(|| rng.u64(5..40)),
+            ..SubscribeOptions::default()
         };
         self.channels.iter().for_each(|channel| actor.subscribe(channel.clone(), options));
         self.actors.push(actor);

@@ -227,3 +227,20 @@ async fn a_stream_that_is_not_read_pauses_and_loses_nothing() {
     }
     assert_eq!(events.next().await, Some(Ok(Event::Live)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_state_says_why_a_send_is_held_back() {
+    let scene = Scene::new();
+    let client = scene.connected().await;
+    let trouble = || match client.state().borrow().clone() {
+        State::Connected { trouble, .. } => trouble.and_then(|error| error.code()),
+        other => panic!("{other:?}"),
+    };
+    scene.store.set_faults(Faults { refuse: 1.0, ..Faults::default() });
+    let sending = send(&client, 1).await;
+    sleep(SECOND).await;
+    assert_eq!(trouble(), Some(ErrorCode::StoreUnavailable));
+    scene.store.set_faults(Faults::default());
+    assert!(matches!(sending.await, Outcome::Sent(_)));
+    assert_eq!(trouble(), None);
+}

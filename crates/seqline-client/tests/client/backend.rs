@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use seqline_client::{After, Backend, Backoff, ErrorCode, Grants, Policy, Publish, Window, mint_token};
+use seqline_client::{After, Backend, Backoff, Error, ErrorCode, Grants, Policy, Publish, Window, mint_token};
 use seqline_testkit::{API_KEY, Faults, TOKEN_SECRET, eventually};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -28,7 +28,7 @@ async fn publishes_reads_and_mints() {
     let second = backend.publish(&room(), message("b", 2)).await.unwrap();
     assert_eq!(backend.publish(&room(), message("a", 3)).await.unwrap_err().code(), Some(ErrorCode::IdReused));
 
-    let grants = Grants { subscribe: vec!["room:*".parse().unwrap()], ..Grants::default() };
+    let grants = Grants::default().subscribe(["room:*".parse().unwrap()]);
     let token = mint_token(TOKEN_SECRET, &"bob".parse().unwrap(), &grants, Duration::from_secs(600)).unwrap();
     let bob = Backend::new(&url, &token).unwrap();
     for (window, number) in [(Window::Newest, 2), (Window::After(After::Oldest), 1), (Window::Before(second.cursor), 1)]
@@ -56,4 +56,12 @@ async fn a_proxys_errors_and_pages_are_retried_and_a_404_is_not() {
     let error =
         Backend::new(&url, API_KEY).unwrap().policy(policy).history(&room(), Window::Newest, 1).await.unwrap_err();
     assert!(error.to_string().contains("answered 404"), "{error}");
+}
+
+#[tokio::test]
+async fn a_publish_that_may_have_landed_says_so() {
+    let (url, store) = serve().await;
+    store.set_faults(Faults { lose_answer: 1.0, ..Faults::default() });
+    let backend = Backend::new(&url, API_KEY).unwrap().policy(Policy::default().attempts(1));
+    assert!(matches!(backend.publish(&room(), Publish::new(data(1))).await, Err(Error::Unconfirmed(_))));
 }

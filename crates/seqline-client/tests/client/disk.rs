@@ -49,7 +49,8 @@ async fn a_subscription_goes_on_from_the_saved_cursor() {
     events.save_cursor().await.unwrap();
     client.close().await;
 
-    let mut events = open(&url, "alice", &file).unwrap().subscribe(&room(), SubscribeOptions::default());
+    let mut events =
+        open(&url, "alice", &file).unwrap().subscribe(&room(), SubscribeOptions::default().initially(Cursor::START));
     assert!(matches!(events.next().await, Some(Ok(Event::Message(message))) if message.seq == 2));
 }
 

@@ -6,7 +6,7 @@ mod tls;
 
 use std::sync::Arc;
 
-use seqline_client::{Channel, Data};
+use seqline_client::{Channel, Client, Data, Outcome};
 use seqline_server::{Config, Server};
 use seqline_testkit::{API_KEY, MemoryStore, TOKEN_SECRET};
 use tokio::net::TcpListener;
@@ -30,4 +30,12 @@ fn room() -> Channel {
 
 fn data(number: u64) -> Data {
     Data::encode(&number).unwrap()
+}
+
+#[tokio::test]
+async fn a_token_source_that_panics_is_asked_again() {
+    let mut tokens = [None, Some(API_KEY.to_owned())].into_iter();
+    let source = move || std::future::ready(Ok::<_, String>(tokens.next().flatten().expect("the first call panics")));
+    let client = Client::builder(&serve().await.0).token_source(source).connect().unwrap();
+    assert!(matches!(client.send(&room(), data(1)).await.unwrap().await, Outcome::Sent(_)));
 }

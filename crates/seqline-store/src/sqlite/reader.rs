@@ -112,15 +112,9 @@ fn read(db: &Connection, channel: &Channel, state: State, query: Query) -> Resul
 
 fn message(db: &Connection, channel: &Channel, Link { position, cursor, time, .. }: Link) -> Result<Message> {
     db.prepare_cached("SELECT id, author, kind, data FROM log WHERE position = ?")?.query_row([position], |row| {
-        Ok(Message {
-            channel: channel.clone(),
-            seq: cursor.seq(),
-            cursor,
-            id: parsed_at(row, 0)?,
-            from: row.get_ref(1)?.as_str_or_null()?.map(|_| parsed_at(row, 1)).transpose()?,
-            time,
-            kind: row.get(2)?,
-            data: parsed_at(row, 3)?,
-        })
+        let mut message = Message::new(channel.clone(), cursor, parsed_at(row, 0)?, time, parsed_at(row, 3)?);
+        message.from = row.get_ref(1)?.as_str_or_null()?.map(|_| parsed_at(row, 1)).transpose()?;
+        message.kind = row.get(2)?;
+        Ok(message)
     })
 }

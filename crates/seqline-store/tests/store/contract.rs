@@ -25,7 +25,8 @@ pub(crate) async fn gives_back_messages_as_they_were_given(kind: Kind) {
     let from = Some("Zoë\0".parse().unwrap());
     let cursor = stored(it.append(name, None, vec![Draft { from: from.clone(), ..draft("a \"b\"", data) }]).await[0]);
     let (id, data) = ("a \"b\"".parse().unwrap(), data.parse().unwrap());
-    let expected = Message { channel: channel(name), seq: 1, cursor, id, from, time: EPOCH, kind: None, data };
+    let mut expected = Message::new(channel(name), cursor, id, EPOCH, data);
+    expected.from = from;
     assert_eq!(it.read(name, OLDEST, 5).await.unwrap().messages, [expected]);
 }
 

@@ -39,7 +39,7 @@ async fn sign_in(State(secret): State<Arc<str>>, body: Bytes) -> (StatusCode, Js
         return (StatusCode::BAD_REQUEST, Json(json!({ "error": error })));
     };
     let rooms = vec!["room:*".parse().expect("this is a pattern")];
-    let grants = Grants { subscribe: rooms.clone(), publish: rooms };
+    let grants = Grants::default().subscribe(rooms.clone()).publish(rooms);
     let token = mint_token(&secret, &user, &grants, Duration::from_secs(3600)).expect("the secret is not empty");
     (StatusCode::OK, Json(json!({ "user": user, "token": token })))
 }

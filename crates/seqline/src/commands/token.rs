@@ -29,6 +29,6 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { user, subscribe, publish, ttl, source }: Args) -> Result<()> {
     let secret = Key::TokenSecret.find(&Settings::load(&source)?)?;
-    println!("{}", mint_token(&secret, &user, &Grants { subscribe, publish }, ttl)?);
+    println!("{}", mint_token(&secret, &user, &Grants::default().subscribe(subscribe).publish(publish), ttl)?);
     Ok(())
 }

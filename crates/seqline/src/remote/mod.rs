@@ -43,14 +43,16 @@ impl Remote {
 /// Follows a client's state, and says each new trouble once.
 pub(crate) struct Monitor {
     state: watch::Receiver<State>,
-    trouble: Option<String>,
-    /// Since when there has been no connection.
-    offline: Option<Instant>,
+    /// The last trouble that was said.
+    said: Option<String>,
+    is_connected: bool,
+    /// Since when there has been no connection, or one on which the server says to retry.
+    troubled_since: Option<Instant>,
 }
 
 impl Monitor {
     pub(crate) fn new(client: &Client) -> Self {
-        Self { state: client.state(), trouble: None, offline: Some(Instant::now()) }
+        Self { state: client.state(), said: None, is_connected: false, troubled_since: Some(Instant::now()) }
     }
 
     /// Waits for a change of state, and reports it. Once the client has ended, there is none.
@@ -59,35 +61,34 @@ impl Monitor {
             std::future::pending::<()>().await;
         }
         let state = self.state.borrow_and_update().clone();
-        match state {
-            State::Connected { .. } => {
-                self.offline = None;
-                if self.trouble.take().is_some() {
-                    console.say("connected");
-                }
-            }
-            State::Reconnecting { error, .. } => {
-                self.offline.get_or_insert_with(Instant::now);
-                if self.trouble.replace(error.to_string()) != self.trouble {
-                    console.say(format_args!("{error}; trying again"));
-                }
-            }
-            _ => {}
+        let (trouble, is_connected) = match state {
+            State::Connected { trouble, .. } => (trouble, true),
+            State::Reconnecting { error, .. } => (Some(error), false),
+            _ => return,
+        };
+        if is_connected && !self.is_connected && self.said.take().is_some() {
+            console.say("connected");
+        }
+        self.is_connected = is_connected;
+        self.troubled_since = trouble.as_ref().map(|_| self.troubled_since.unwrap_or_else(Instant::now));
+        if let Some(trouble) = trouble.filter(|trouble| self.said.as_ref() != Some(&trouble.to_string())) {
+            console.say(format_args!("{}; trying again", self.said.insert(trouble.to_string())));
         }
     }
 
-    pub(crate) fn offline_since(&self) -> Option<Instant> {
-        self.offline
+    pub(crate) fn troubled_since(&self) -> Option<Instant> {
+        self.troubled_since
     }
 
-    /// Why the client has closed, if it has.
-    pub(crate) fn closed(&self) -> Option<Error> {
-        if let State::Closed { reason, .. } = &*self.state.borrow() { Some(reason.clone().into()) } else { None }
+    /// Fails with the reason once the client has closed.
+    pub(crate) fn check_open(&self) -> Result<()> {
+        if let State::Closed { reason, .. } = &*self.state.borrow() { Err(reason.clone().into()) } else { Ok(()) }
     }
 
     /// The error for a `--timeout` that has run out.
     pub(crate) fn gave_up(&self, after: Duration) -> Error {
-        let cause = self.trouble.as_deref().unwrap_or("the server gave no answer");
+        let cause =
+            self.said.as_deref().filter(|_| self.troubled_since.is_some()).unwrap_or("the server gave no answer");
         anyhow!("gave up after {}: {cause}", humantime::format_duration(after))
     }
 }

@@ -64,6 +64,11 @@ async fn pub_takes_lines_as_people_save_them() {
     stdout(&mut shell.run("pub a -5")).await;
     assert_eq!(shell.data("sub a --after 0 --count 5").await, json!([1, {"é": [2]}, "3", 4, -5]));
     assert_refused(&mut shell.feed("pub a", b"\xff\xfe1\0\n\0"), &["UTF-16"]).await;
+    assert_refused(&mut shell.feed("pub a", "[\n  1\n]"), &["line 1", "jq -c", "0 stored"]).await;
+    let endless = finish(&mut shell.feed("pub a", "7".repeat(17 << 20) + "\n1")).await;
+    assert!(
+        String::from_utf8(endless.stderr).unwrap().starts_with("line 1: 17825792 bytes") && !endless.stdout.is_empty()
+    );
 }
 
 #[tokio::test]
@@ -106,7 +111,9 @@ async fn both_go_on_through_kill_9() {
 async fn a_cursor_file_goes_on_where_sub_stopped_even_before_any_message() {
     let (shell, server) = Shell::new().await;
     let mut quiet = shell.spawn("sub a --cursor-file cursor");
-    seqline_testkit::eventually("the cursor is saved", async || shell.place.0.path().join("cursor").exists()).await;
+    assert_eq!(next(&mut lines(&mut quiet.stderr)).await, "live at 0");
+    seqline_testkit::eventually("the cursor is saved", async || !shell.place.read("cursor").is_empty()).await;
+    assert_refused(&mut shell.run("sub a --cursor-file cursor"), &["another `seqline sub`"]).await;
     quiet.kill().await.unwrap();
     stdout(&mut shell.feed("pub a", "1\n2\n3\n4\n")).await;
     assert_eq!(shell.data("sub a --cursor-file cursor --count 2").await, json!([1, 2]));
@@ -115,9 +122,15 @@ async fn a_cursor_file_goes_on_where_sub_stopped_even_before_any_message() {
     shell.place.write("cursor", "\u{feff}2-000000000000\r\n");
     let output = finish(&mut shell.run("sub a --cursor-file cursor --last 1 --count 1")).await;
     assert!(String::from_utf8(output.stderr).unwrap().contains("reset: rewound"));
-    assert_eq!(shell.place.call(&server, "/v1/channels/a", None).await.1["head"], shell.place.read("cursor").trim());
+    let head = shell.place.call(&server, "/v1/channels/a", None).await.1["head"].take();
+    assert_eq!(
+        shell.place.read("cursor").parse::<Value>().unwrap(),
+        json!({"version": 1, "channel": "a", "cursor": head})
+    );
+    assert_refused(&mut shell.run("sub b --cursor-file cursor"), &["for the channel `a`"]).await;
+    assert_refused(&mut shell.run("sub a --cursor-file no/such"), &["cannot use", "no/such"]).await;
     shell.place.write("cursor", "nonsense");
-    assert_refused(&mut shell.run("sub a --cursor-file cursor"), &["cursor holds no cursor"]).await;
+    assert_refused(&mut shell.run("sub a --cursor-file cursor"), &["cannot use", "<seq>-<mark>"]).await;
 }
 
 #[cfg(target_os = "linux")]
@@ -137,6 +150,8 @@ async fn a_missing_server_is_said_at_once_and_a_timeout_ends_the_wait() {
     let (shell, server) = Shell::new().await;
     assert_refused(&mut shell.run("pub a 1 --token wrong"), &["neither the API key nor a JWT"]).await;
     assert_refused(&mut shell.run("sub a --token wrong"), &["neither the API key nor a JWT"]).await;
+    let mut idle = shell.spawn("pub a --token wrong");
+    assert!(next(&mut lines(&mut idle.stderr)).await.contains("neither the API key nor a JWT"));
     server.kill().await;
     for (waiting, bounded) in [("pub a 1 --timeout 1h", "pub a 1 --timeout 0.3"), ("sub a", "sub a --timeout 300ms")] {
         let mut waiting = shell.spawn(waiting);

@@ -7,7 +7,8 @@ use serde::de::IgnoredAny;
 use tokio::sync::mpsc;
 
 /// Lines read ahead of the outbox.
-const READ_AHEAD: usize = 256;
+const READ_AHEAD: usize = 16;
+const MAX_LINE: usize = 16 << 20;
 
 /// A line that isn't blank.
 pub(super) struct Line {
@@ -34,28 +35,57 @@ pub(super) fn from_argument(data: Data) -> mpsc::Receiver<io::Result<Line>> {
     lines
 }
 
-fn read(input: impl BufRead, mut take: impl FnMut(Line) -> bool) -> io::Result<()> {
-    let mut number = 0;
-    for chunk in input.split(b'\n') {
-        let chunk = chunk?;
-        if number == 0 && (chunk.starts_with(b"\xff\xfe") || chunk.starts_with(b"\xfe\xff") || chunk.get(1) == Some(&0))
+fn read(mut input: impl BufRead, mut take: impl FnMut(Line) -> bool) -> io::Result<()> {
+    let (mut bytes, mut is_first) = (Vec::new(), true);
+    for number in 1.. {
+        let Some(length) = read_line(&mut input, &mut bytes)? else { break };
+        if number == 1 && (bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") || bytes.get(1) == Some(&0))
         {
             return Err(io::Error::other("it is UTF-16; save it as UTF-8"));
         }
-        // No JSON string can hold a bare carriage return, so one alone ends a line too.
-        for bytes in chunk.trim_ascii_end().split(|byte| *byte == b'\r') {
-            number += 1;
-            let data = match str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}')) {
-                Ok(text) if text.trim().is_empty() => continue,
-                Ok(text) => parse(text),
-                Err(error) => Err(format!("not UTF-8 at byte {}; save the file as UTF-8", error.valid_up_to() + 1)),
-            };
-            if !take(Line { number, data }) {
-                return Ok(());
+        let data = match str::from_utf8(&bytes).map(|text| text.trim_start_matches('\u{feff}')) {
+            _ if length > MAX_LINE => Err(format!("{length} bytes, and no line may have more than {MAX_LINE}")),
+            Ok(text) if text.trim().is_empty() => continue,
+            // Some of its lines would pass for whole values.
+            Ok(text) if is_first && matches!(text.trim(), "{" | "[") => {
+                return Err(io::Error::other(format!(
+                    "line {number} begins a value that spans lines; give one to a line, as `jq -c` does"
+                )));
             }
+            Ok(text) => parse(text),
+            Err(error) => Err(format!("not UTF-8 at byte {}; save the file as UTF-8", error.valid_up_to() + 1)),
+        };
+        is_first = false;
+        if !take(Line { number, data }) {
+            break;
         }
     }
     Ok(())
+}
+
+/// Reads up to any kind of line ending, and returns the line's length. Of a line that is too long, only the start is kept.
+fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<Option<usize>> {
+    line.clear();
+    let mut length = 0;
+    loop {
+        let buffer = input.fill_buf()?;
+        // No JSON string can hold a bare carriage return.
+        let end = buffer.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+        let (count, ending) = (end.unwrap_or(buffer.len()), end.map(|end| buffer[end]));
+        line.extend(buffer[..count].iter().take(MAX_LINE - line.len()));
+        length += count;
+        input.consume(count + usize::from(end.is_some()));
+        match ending {
+            None if count == 0 => return Ok((length > 0).then_some(length)),
+            None => {}
+            Some(ending) => {
+                if ending == b'\r' && input.fill_buf()?.first() == Some(&b'\n') {
+                    input.consume(1);
+                }
+                return Ok(Some(length));
+            }
+        }
+    }
 }
 
 pub(super) fn parse(text: &str) -> Result<Data, String> {

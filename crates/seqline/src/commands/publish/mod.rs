@@ -2,17 +2,16 @@
 
 mod lines;
 
-use std::{
-    collections::VecDeque,
-    io::{self, Write},
-    pin::pin,
-    time::Duration,
-};
+use std::{collections::VecDeque, future::ready, io, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::future::OptionFuture;
 use seqline_client::{Channel, Client, Data, MessageId, Outcome, Sending};
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
+use tokio::{
+    io::{AsyncWriteExt, stdout},
+    sync::mpsc,
+    time::{Instant, MissedTickBehavior, interval, sleep_until},
+};
 
 use self::lines::Line;
 use crate::{
@@ -49,59 +48,66 @@ struct Publisher {
     console: Console,
     /// Lines without an outcome, oldest first.
     waiting: VecDeque<(u64, Sending)>,
+    /// Receipts that aren't printed yet.
+    receipts: Vec<u8>,
     stored: u64,
     missed: u64,
 }
 
 pub(crate) async fn run(Args { channel, json, id, timeout, remote }: Args) -> Result<()> {
-    let (mut stop, client) = (pin!(signals::stop()?), remote.builder()?.connect()?);
-    let (mut monitor, from_stdin) = (Monitor::new(&client), json.is_none());
-    let mut lines = json.map_or_else(lines::from_stdin, lines::from_argument);
-    let mut it = Publisher {
-        client,
-        channel,
-        id,
-        from_stdin,
-        console: Console::new(),
-        waiting: VecDeque::new(),
-        stored: 0,
-        missed: 0,
+    let (stop, client, from_stdin) = (signals::stop()?, remote.builder()?.connect()?, json.is_none());
+    let (console, waiting, receipts) = (Console::new(), VecDeque::new(), Vec::new());
+    let mut it = Publisher { client, channel, id, from_stdin, console, waiting, receipts, stored: 0, missed: 0 };
+    let work = async {
+        let result = it.publish(json.map_or_else(lines::from_stdin, lines::from_argument), timeout).await;
+        it.print_receipts().await;
+        result
     };
-    let (mut reading, mut unreadable, mut last_answer) = (true, None, Instant::now());
-    let mut redraw = interval(Duration::from_millis(200));
-    redraw.set_missed_tick_behavior(MissedTickBehavior::Skip);
-
-    while reading || !it.waiting.is_empty() {
-        let waiting = it.waiting.len();
-        tokio::select! {
-            biased;
-            () = &mut stop => return Err(it.cut_short(anyhow!("interrupted"))),
-            () = monitor.report(&it.console) => {}
-            Some(outcome) = OptionFuture::from(it.waiting.front_mut().map(|(_, sending)| sending)) => {
-                if let Some(reason) = monitor.closed().filter(|_| !matches!(outcome, Outcome::Sent(_))) {
-                    return Err(it.cut_short(reason));
-                }
-                it.settle(outcome)?;
-                last_answer = Instant::now();
-            }
-            () = sleep_until(last_answer + timeout), if waiting > 0 => return Err(it.cut_short(monitor.gave_up(timeout))),
-            _ = redraw.tick(), if from_stdin && waiting > 0 => it.console.show(format_args!("{} stored, {waiting} waiting", it.stored)),
-            line = lines.recv(), if reading && waiting < WINDOW => match line {
-                Some(Ok(line)) => {
-                    last_answer = if waiting == 0 { Instant::now() } else { last_answer };
-                    it.send(line).await.map_err(|error| it.cut_short(error))?;
-                }
-                Some(Err(error)) => unreadable = Some(error),
-                None => reading = false,
-            },
-        }
-    }
-    unreadable.map_or(Ok(()), Err).context("cannot read standard input")?;
+    let result = tokio::select! {
+        result = work => result,
+        () = stop => Err(anyhow!("interrupted")),
+    };
+    result.map_err(|cause| it.cut_short(&cause))?;
     ensure!(it.missed == 0, "{} stored, and {} not: see above", it.stored, it.missed);
     Ok(())
 }
 
 impl Publisher {
+    async fn publish(&mut self, mut lines: mpsc::Receiver<io::Result<Line>>, timeout: Duration) -> Result<()> {
+        let (mut monitor, mut redraw) = (Monitor::new(&self.client), interval(Duration::from_millis(200)));
+        redraw.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let (mut reading, mut unreadable, mut last_answer) = (true, None, Instant::now());
+        while reading || !self.waiting.is_empty() {
+            let waiting = self.waiting.len();
+            tokio::select! {
+                biased;
+                Some(outcome) = OptionFuture::from(self.waiting.front_mut().map(|(_, sending)| sending)) => {
+                    if !matches!(outcome, Outcome::Sent(_)) {
+                        monitor.check_open()?;
+                    }
+                    self.settle(outcome)?;
+                    last_answer = Instant::now();
+                }
+                () = ready(()), if !self.receipts.is_empty() => {
+                    self.print_receipts().await;
+                    last_answer = Instant::now();
+                }
+                () = monitor.report(&self.console) => monitor.check_open()?,
+                () = sleep_until(last_answer + timeout), if waiting > 0 => return Err(monitor.gave_up(timeout)),
+                _ = redraw.tick(), if self.from_stdin && waiting > 0 => self.console.show(format_args!("{} stored, {waiting} waiting", self.stored)),
+                line = lines.recv(), if reading && waiting < WINDOW => match line {
+                    Some(Ok(line)) => {
+                        last_answer = if waiting == 0 { Instant::now() } else { last_answer };
+                        self.send(line).await?;
+                    }
+                    Some(Err(error)) => unreadable = Some(error),
+                    None => reading = false,
+                },
+            }
+        }
+        unreadable.map_or(Ok(()), Err).context("cannot read standard input")
+    }
+
     async fn send(&mut self, Line { number, data }: Line) -> Result<()> {
         let data = match data {
             Ok(data) => data,
@@ -124,15 +130,21 @@ impl Publisher {
         match outcome {
             Outcome::Sent(receipt) => {
                 self.stored += 1;
-                self.console.make_way();
-                // Nobody reading the receipts is no reason to store less.
-                let _ = io::stdout().write_all(format!("{}\n", serde_json::to_string(&receipt)?).as_bytes());
+                serde_json::to_writer(&mut self.receipts, &receipt)?;
+                self.receipts.push(b'\n');
                 Ok(())
             }
             Outcome::Failed(error) => self.miss(number, &error.to_string()),
             Outcome::Unknown(error) => self.miss(number, &format!("may or may not be stored: {error}")),
             Outcome::Expired | Outcome::Cancelled => self.miss(number, "was never sent"),
         }
+    }
+
+    /// A closed pipe is no reason to store less.
+    async fn print_receipts(&mut self) {
+        self.console.make_way();
+        let mut output = stdout();
+        let _ = output.write_all(&std::mem::take(&mut self.receipts)).await.and(output.flush().await);
     }
 
     /// One bad line doesn't stop the others.
@@ -144,14 +156,14 @@ impl Publisher {
     }
 
     /// Adds to an error where the work stands.
-    fn cut_short(&self, cause: anyhow::Error) -> anyhow::Error {
+    fn cut_short(&self, cause: &anyhow::Error) -> anyhow::Error {
         match self.waiting.front() {
             Some((number, _)) if self.from_stdin => {
-                anyhow!("{cause}. {} stored; nothing is confirmed from line {number} on", self.stored)
+                anyhow!("{cause:#}. {} stored; nothing is confirmed from line {number} on", self.stored)
             }
-            Some(_) => anyhow!("{cause}. The message is not confirmed"),
-            None if self.from_stdin => anyhow!("{cause}. {} stored", self.stored),
-            None => cause,
+            Some(_) => anyhow!("{cause:#}. The message is not confirmed"),
+            None if self.from_stdin => anyhow!("{cause:#}. {} stored", self.stored),
+            None => anyhow!("{cause:#}"),
         }
     }
 }

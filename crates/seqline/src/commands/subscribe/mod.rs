@@ -1,17 +1,19 @@
 //! `seqline sub`: prints a channel's messages, through disconnects and its own restarts.
 
+mod cursor_file;
+
 use std::{io, path::PathBuf, pin::pin, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures_util::{FutureExt, StreamExt, future::OptionFuture};
 use seqline_client::{After, Channel, Cursor, Event, SubscribeOptions, Subscription};
 use tokio::{
     io::{AsyncWriteExt, stdout},
-    time::{sleep, sleep_until},
+    time::sleep_until,
 };
 
+use self::cursor_file::CursorFile;
 use crate::{
-    files,
     remote::{Console, Monitor, Remote},
     settings::values,
     signals,
@@ -38,7 +40,7 @@ pub(crate) struct Args {
     /// Keep the cursor in this file, and go on from it. Once it holds one, it beats --after.
     #[arg(long, value_name = "FILE")]
     cursor_file: Option<PathBuf>,
-    /// Give up after this long without a connection [default: never]
+    /// Give up after this long without a working connection [default: never]
     #[arg(long, value_name = "TIME", value_parser = values::wait)]
     timeout: Option<Duration>,
     #[command(flatten)]
@@ -47,13 +49,13 @@ pub(crate) struct Args {
 
 struct Printer<'a> {
     console: &'a Console,
-    cursor_file: Option<PathBuf>,
-    saved: Option<Cursor>,
+    cursor_file: Option<CursorFile>,
     remaining: u64,
 }
 
 pub(crate) async fn run(Args { channel, after, last, count, cursor_file, timeout, remote }: Args) -> Result<()> {
-    let saved = cursor_file.as_deref().map(read_cursor).transpose()?.flatten();
+    let cursor_file = cursor_file.map(|path| CursorFile::open(path, &channel)).transpose()?;
+    let saved = cursor_file.as_ref().and_then(|file| file.cursor);
     let options =
         saved.map(After::Cursor).or(after).into_iter().fold(SubscribeOptions::default(), SubscribeOptions::after);
     let options = last.into_iter().fold(options, SubscribeOptions::last);
@@ -62,9 +64,9 @@ pub(crate) async fn run(Args { channel, after, last, count, cursor_file, timeout
     let client = remote.builder()?.connect()?;
     let (console, mut monitor, mut events) =
         (Console::new(), Monitor::new(&client), client.subscribe(&channel, options));
-    let mut printer = Printer { console: &console, cursor_file, saved, remaining: count.unwrap_or(u64::MAX) };
+    let mut printer = Printer { console: &console, cursor_file, remaining: count.unwrap_or(u64::MAX) };
     while printer.remaining > 0 {
-        let deadline = monitor.offline_since().zip(timeout).map(|(since, timeout)| sleep_until(since + timeout));
+        let deadline = monitor.troubled_since().zip(timeout).map(|(since, timeout)| sleep_until(since + timeout));
         let event = tokio::select! {
             biased;
             () = &mut stop => break,
@@ -77,15 +79,13 @@ pub(crate) async fn run(Args { channel, after, last, count, cursor_file, timeout
         tokio::select! {
             biased;
             printed = &mut printing => printed?,
-            () = &mut stop => return tokio::select! { printed = printing => printed, () = sleep(GRACE) => Ok(()) },
+            () = &mut stop => match tokio::time::timeout(GRACE, printing).await {
+                Ok(printed) => return printed,
+                Err(_) => bail!("stopped while the reader was not reading, so the last line may be cut"),
+            },
         }
     }
     Ok(())
-}
-
-fn read_cursor(path: &std::path::Path) -> Result<Option<Cursor>> {
-    let line = files::read_line(path)?.filter(|line| !line.is_empty());
-    line.map(|line| line.parse()).transpose().with_context(|| format!("{} holds no cursor", path.display()))
 }
 
 impl Printer<'_> {
@@ -119,11 +119,6 @@ impl Printer<'_> {
     }
 
     fn save(&mut self, cursor: Option<Cursor>) -> Result<()> {
-        match (&self.cursor_file, cursor) {
-            (Some(path), Some(cursor)) if self.saved.replace(cursor) != Some(cursor) => {
-                files::write_line(path, &cursor.to_string())
-            }
-            _ => Ok(()),
-        }
+        self.cursor_file.as_mut().zip(cursor).map_or(Ok(()), |(file, cursor)| file.save(cursor))
     }
 }
