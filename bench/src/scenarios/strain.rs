@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use seqline_client::{Grants, mint_token};
-use seqline_load::{Event, Pacer, Role, acknowledged, latency};
+use seqline_load::{Event, Pacer, Role, Writer, acknowledged, latency};
 use serde_json::json;
 
 use super::targets::*;
@@ -65,15 +65,17 @@ impl Flood {
         let token = mint_token(TOKEN_SECRET, &"flood".parse()?, &grants, Duration::from_secs(3600))?;
         let (mut socket, _) = tungstenite::client(format!("ws://{address}/v1/ws"), TcpStream::connect(address)?)?;
         socket.send(json!({"type": "hello", "token": token}).to_string().into())?;
+        // Made beforehand, so that the flood takes no time from the generator. It is far more than the server takes.
+        let (mut frames, data) = (Writer::default(), "x".repeat(126));
+        for id in 0..300_000 {
+            frames.text(
+                &json!({"type": "publish", "channel": "flood", "messages": [{"id": id.to_string(), "data": data}]})
+                    .to_string(),
+            );
+        }
         let (handle, mut answers) = (socket.get_ref().try_clone()?, socket.get_ref().try_clone()?);
         thread::spawn(move || io::copy(&mut answers, &mut io::sink()));
-        let writer = thread::spawn(move || {
-            for id in 0_u64.. {
-                let frame = json!({"type": "publish", "channel": "flood", "messages": [{"id": id.to_string(), "data": "x".repeat(126)}]});
-                socket.write(frame.to_string().into()).map_err(io::Error::other)?;
-            }
-            socket.get_mut().flush()
-        });
+        let writer = thread::spawn(move || socket.get_mut().write_all(frames.bytes()));
         Ok(Self(handle, writer))
     }
 

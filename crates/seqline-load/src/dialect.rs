@@ -46,6 +46,11 @@ pub trait Dialect {
 pub struct Writer(pub(crate) Vec<u8>);
 
 impl Writer {
+    /// All that has been added.
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     /// Adds bytes as they are.
     pub fn raw(&mut self, bytes: &str) {
         self.0.extend_from_slice(bytes.as_bytes());

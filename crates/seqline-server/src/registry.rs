@@ -44,6 +44,11 @@ impl Registry {
 }
 
 impl Registration {
+    /// A small number that no other open connection has.
+    pub(crate) fn number(&self) -> usize {
+        self.key
+    }
+
     /// Counts the connection as one of the user's, unless that would be more than `max`.
     pub(crate) fn count_as(&mut self, user: &UserId, max: usize) -> Result<(), Error> {
         let mut users = self.registry.users.lock();

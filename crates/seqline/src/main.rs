@@ -15,6 +15,10 @@ use tracing_subscriber::EnvFilter;
 
 use self::commands::{bench, demo, publish, serve, subscribe, token};
 
+/// A message is many small allocations, made on one thread and freed on another, which the system allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Real-time messaging: every message once and in order, through any disconnect.
 #[derive(Parser)]
 #[command(name = "seqline", version)]

@@ -14,14 +14,18 @@ pub(super) enum Beat {
 #[derive(Debug)]
 pub(super) struct Heartbeat {
     interval: Duration,
+    /// The idle time before a ping: the interval, or up to a third less.
+    patience: Duration,
     heard: Instant,
     spoke: Instant,
     pinged: Instant,
 }
 
 impl Heartbeat {
-    pub(super) fn new(interval: Duration, now: Instant) -> Self {
-        Self { interval, heard: now, spoke: now, pinged: now }
+    /// Connections that came together, as after a restart, get their pings apart by their `number`.
+    pub(super) fn new(interval: Duration, number: usize, now: Instant) -> Self {
+        let patience = interval - interval * (number % 1000) as u32 / 3000;
+        Self { interval, patience, heard: now, spoke: now, pinged: now }
     }
 
     pub(super) fn heard(&mut self, now: Instant) {
@@ -49,7 +53,7 @@ impl Heartbeat {
 
     /// Either direction counts: a client that only listens must prove itself, and one that only talks needs proof.
     fn ping_at(&self) -> Instant {
-        self.heard.min(self.spoke).max(self.pinged) + self.interval
+        self.heard.min(self.spoke).max(self.pinged) + self.patience
     }
 
     /// Two pings, and half a beat for the second to be answered.

@@ -60,9 +60,10 @@ pub struct Connection {
 impl Connection {
     pub(crate) fn new(node: Arc<Node>) -> Self {
         let (now, bell) = (Instant::now(), Arc::<Bell>::default());
+        let registration = node.registry.register(bell.clone());
         Self {
-            session: Session::new(&node, bell.clone(), now),
-            heartbeat: Heartbeat::new(node.config.heartbeat, now),
+            heartbeat: Heartbeat::new(node.config.heartbeat, registration.number(), now),
+            session: Session::new(&node, registration, now),
             throttle: Throttle::new(&node.config.limits, now),
             inbox: VecDeque::new(),
             lanes: Lanes::default(),

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use seqline_protocol::{Error, ErrorCode, Hello, Limits, Welcome};
 use tokio::time::Instant;
 
-use crate::{auth::Identity, hub::Bell, node::Node, registry::Registration};
+use crate::{auth::Identity, node::Node, registry::Registration};
 
 /// A credential that lasts longer counts as lasting this long, which keeps deadlines within any timer's range.
 const LONGEST_LIFE_MS: u64 = 365 * 24 * 60 * 60 * 1000;
@@ -21,9 +21,9 @@ enum State {
 }
 
 impl Session {
-    pub(super) fn new(node: &Node, bell: Arc<Bell>, now: Instant) -> Self {
+    pub(super) fn new(node: &Node, registration: Registration, now: Instant) -> Self {
         let state = State::Greeting { deadline: now + node.config.limits.hello_timeout };
-        Self { registration: node.registry.register(bell), state }
+        Self { registration, state }
     }
 
     pub(super) fn identity(&self) -> Option<&Arc<Identity>> {

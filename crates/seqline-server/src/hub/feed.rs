@@ -76,9 +76,9 @@ impl Feed {
         self.state.write().seats.remove(seat);
     }
 
-    /// Whether a reader at `cursor` can go on without the store.
-    pub(super) fn serves(&self, cursor: Cursor) -> bool {
-        self.state.read().run_for(cursor).is_some()
+    /// How far a reader at `cursor` can go without the store, if it can at all.
+    pub(super) fn reach(&self, cursor: Cursor) -> Option<Cursor> {
+        self.state.read().run_for(cursor).map(Run::head)
     }
 
     /// Writes about `budget` bytes of what lies past the reader's cursor. With nothing left, news will ring its bell.

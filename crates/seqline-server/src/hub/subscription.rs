@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use seqline_protocol::{After, Bounds, Channel, Cursor, Reply, Reset, ResetReason, Subscribe, Subscribed};
-use seqline_store::{Lost, Query, Read, Start, StoreError};
+use seqline_store::{Lost, Query, Read, Slice, Start, StoreError};
 
 use super::{
     Bell, Hub,
@@ -64,7 +64,7 @@ impl Hub {
         let (feed, fallback) = (self.hold(&channel), Fallback { last, max_behind });
         let doubts = feed.doubts();
         let start = after.map_or(Start::Last(last.unwrap_or(0)), Start::After);
-        let read = self.read(&feed, Query::locate(start)).await?;
+        let read = self.locate(&feed, start).await?;
         let (cursor, head, reset) = match within(read, after.and(max_behind)) {
             Ok(slice) => (slice.previous, slice.bounds.head, None),
             Err(lost) => {
@@ -73,6 +73,19 @@ impl Hub {
             }
         };
         Ok(Opened { answer: Subscribed { channel, cursor, head, reset }, feed, fallback, doubts })
+    }
+
+    /// Has the store check a start. Marks are chained, so a newer cursor that the feed knows to follow it proves it
+    /// as well, and the head is the cheapest to check.
+    async fn locate(&self, feed: &Feed, start: Start) -> Result<Read, StoreError> {
+        if let Start::After(After::Cursor(cursor)) = start
+            && let Some(newer) = feed.reach(cursor).filter(|newer| *newer != cursor)
+            && let Ok(slice) = self.read(feed, Query::locate(Start::After(newer.into()))).await?
+            && slice.bounds.floor.seq() <= cursor.seq()
+        {
+            return Ok(Ok(Slice { previous: cursor, ..slice }));
+        }
+        self.read(feed, Query::locate(start)).await
     }
 
     /// Reads the store, and lets the feed learn from what it says.
@@ -96,7 +109,7 @@ impl Hub {
 
     async fn find_next(&self, feed: &Feed, cursor: Cursor, fallback: Fallback) -> Result<Found, StoreError> {
         let _turn = feed.turn.lock().await;
-        if feed.serves(cursor) {
+        if feed.reach(cursor).is_some() {
             return Ok(Found::Served);
         }
         let (max_messages, max_bytes) = (self.limits.page_messages, self.limits.page_size);

@@ -51,7 +51,7 @@ impl Side {
                 };
                 return describe(self.it.store.read(channel(name), query).await.unwrap(), cursors);
             }
-            80..88 => self.it.pass(HOUR.mul_f64(rng.f64().powi(4) * 12.0)),
+            80..88 => self.it.pass(HOUR / 6 * (rng.f64().powi(4) * 72.0) as u32),
             88..95 => self.it.sweep().await,
             95..97 => drop(self.it.store.delete(channel(name)).await.unwrap()),
             _ if can_crash => self.it.crash().await,

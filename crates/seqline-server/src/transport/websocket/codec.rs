@@ -2,7 +2,10 @@
 //!
 //! That keeps an idle socket's buffers at a few hundred bytes, and lets many frames leave in one write.
 
-use std::io::{self, Read, Write};
+use std::{
+    cell::Cell,
+    io::{self, Read, Write},
+};
 
 use tungstenite::{
     Error, Message,
@@ -16,27 +19,31 @@ const CLOSE: u8 = 0x8;
 /// What the parser holds while idle.
 const IDLE_BUFFER: usize = 512;
 
+thread_local! {
+    /// The buffer of the last write that went through whole. The next socket finds it large enough, and in the cache.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
 /// Frames that wait to be written.
 pub(super) struct Outgoing {
     bytes: Vec<u8>,
     limit: usize,
-    /// The size of the last write, as a guess at the next.
-    usual: usize,
 }
 
 impl Outgoing {
     pub(super) fn new(limit: usize) -> Self {
-        Self { bytes: Vec::new(), limit, usual: 0 }
+        Self { bytes: Vec::new(), limit }
     }
 
     pub(super) fn unwritten(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// Forgets the first `count` bytes. With none left it frees the buffer, since most sockets are idle.
+    /// Forgets the first `count` bytes. With none left it gives the buffer up, since most sockets are idle.
     pub(super) fn written(&mut self, count: usize) {
         if count == self.bytes.len() {
-            self.usual = std::mem::take(&mut self.bytes).len();
+            self.bytes.clear();
+            SPARE.set(std::mem::take(&mut self.bytes));
         } else {
             self.bytes.drain(..count);
         }
@@ -48,7 +55,9 @@ impl Outgoing {
 
     /// Adds an unfragmented message.
     pub(super) fn message(&mut self, opcode: u8, payload: &[u8]) {
-        self.bytes.reserve((payload.len() + 10).max(std::mem::take(&mut self.usual)));
+        if self.bytes.capacity() == 0 {
+            self.bytes = SPARE.take();
+        }
         let first = 0x80 | opcode;
         match u16::try_from(payload.len()) {
             Ok(short @ ..126) => self.bytes.extend([first, short as u8]),
