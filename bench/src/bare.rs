@@ -60,7 +60,6 @@ pub(crate) fn serve(port: u16) -> Result<()> {
     }
 }
 
-#[expect(clippy::result_large_err, reason = "the library sets the callback's type")]
 fn greet(stream: TcpStream) -> Option<(WebSocket<TcpStream>, String)> {
     stream.set_nodelay(true).ok()?;
     let (mut path, config) = (String::new(), WebSocketConfig::default().read_buffer_size(16 << 10));

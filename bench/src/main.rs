@@ -14,7 +14,7 @@ use clap::{Parser, ValueEnum};
 
 use self::{peers::Peer, report::Report, scenarios::Scenario};
 
-/// Runs Seqline and its peers in turn on loopback. All of it takes about 45 minutes.
+/// Runs Seqline and its peers in turn on loopback. All of it takes about an hour.
 #[derive(Parser)]
 #[command(name = "bench/run")]
 struct Options {

@@ -87,6 +87,10 @@ impl Process {
         Ok(pages.sum::<Result<f64>>()? * rustix::param::page_size() as f64 / 1024.0)
     }
 
+    pub(crate) fn open_files(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.child.id()))?.count())
+    }
+
     /// The processor time that it has used.
     pub(crate) fn cpu_seconds(&self) -> Result<f64> {
         let stat = format!("/proc/{}/stat", self.child.id());

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use seqline_load::{Latencies, Load, acknowledged, latency};
 
-use super::{random_channels, targets::*};
+use super::{history::fill, random_channels, targets::*};
 use crate::{
     Options,
     peers::{Peer, Server, seqline::Setup},
@@ -73,9 +73,9 @@ pub(super) fn rooms(options: &Options, report: &mut Report) -> Result<()> {
     compare(options, report, ROOMS, delivers, |peer| {
         let server =
             if peer == Peer::Seqline { Setup { trims: true, ..Setup::default() }.server() } else { peer.start() }?;
-        // Seqline's warm-up lasts until trimming has begun. Those with a target run for the whole minute.
+        // Seqline's warm-up lasts until messages and ids both expire. Those with a target run for the whole minute.
         let (warm_up, seconds) = match peer {
-            Peer::Seqline => (11.0, 60.0),
+            Peer::Seqline => (23.0, 60.0),
             Peer::Bun | Peer::JetStream => (2.0, 60.0),
             _ => (1.0, 4.0),
         };
@@ -116,7 +116,10 @@ pub(super) fn publish(options: &Options, report: &mut Report) -> Result<()> {
         Ok(vec![(MANY, many.per_second), (BUSY, 100.0 * many.busy), (ONE, one.per_second)])
     };
     if options.peers.contains(&Peer::Seqline) {
-        report.add(PUBLISH, RANDOM_IDS, &measure(Setup { random_ids: true, ..Setup::default() }.server()?)?);
+        // Random ids cost more the more of them there are, so a million are stored first.
+        let server = Setup { random_ids: true, ..Setup::default() }.server()?;
+        fill(&mut server.load()?, 1000, (1000.0 * options.time) as usize, 20)?;
+        report.add(PUBLISH, RANDOM_IDS, &measure(server)?);
     }
     let syncs = |peer| matches!(peer, Peer::Seqline | Peer::JetStream | Peer::Redis);
     compare(options, report, PUBLISH, syncs, |peer| measure(peer.start()?))

@@ -1,9 +1,9 @@
 //! The scenarios about what is stored: coming back to it, and having much of it.
 
-use std::{path::Path, time::Instant};
+use std::{fs, path::Path};
 
 use anyhow::Result;
-use seqline_load::{Load, Role, acknowledged};
+use seqline_load::{Load, Role, Stopwatch, acknowledged};
 
 use super::{random_channels, targets::*};
 use crate::{Options, peers::seqline::Setup, process, report::Report};
@@ -12,7 +12,7 @@ const CHANNELS: usize = 1000;
 const BEHIND: usize = 100;
 
 /// Publishes `each` messages to each channel, going round them with `batch` at a time, so that they lie interleaved.
-fn fill(load: &mut Load<'_>, channels: usize, each: usize, batch: usize) -> Result<()> {
+pub(super) fn fill(load: &mut Load<'_>, channels: usize, each: usize, batch: usize) -> Result<()> {
     // One publisher to a channel keeps its order, as long as no round overtakes the one before.
     let publishers = load.publishers(500)?;
     for _ in 0..each / batch {
@@ -22,15 +22,24 @@ fn fill(load: &mut Load<'_>, channels: usize, each: usize, batch: usize) -> Resu
     Ok(())
 }
 
-/// The seconds that `each` clients of each channel take to subscribe afresh, and to catch up after `kill -9`.
-fn resume(folder: &Path, each: usize) -> Result<(f64, f64)> {
+/// Seconds, and the percentage of them in which the generator was working.
+struct Timed(f64, f64);
+
+impl Timed {
+    fn since(watch: &Stopwatch, load: &Load<'_>) -> Self {
+        Self(watch.seconds(), 100.0 * watch.rate(load, 0).busy)
+    }
+}
+
+/// The time that `each` clients of each channel take to subscribe afresh, and to catch up after `kill -9`.
+fn resume(folder: &Path, each: usize) -> Result<[Timed; 2]> {
     let (setup, dialect) = (Setup::default(), Setup::default().dialect());
     let process = setup.start(folder)?;
     let mut load = Load::new(process.address, &dialect)?;
     load.publishers(1)?;
-    let started = Instant::now();
+    let watch = Stopwatch::start(&load);
     let subscribers = load.subscribers(CHANNELS, each)?;
-    let afresh = started.elapsed().as_secs_f64();
+    let afresh = Timed::since(&watch, &load);
     let roles: Vec<_> = subscribers.into_iter().map(|(key, after)| Role { after, ..load.close(key) }).collect();
     fill(&mut load, CHANNELS, BEHIND, 1)?;
     drop((process, load));
@@ -38,12 +47,12 @@ fn resume(folder: &Path, each: usize) -> Result<(f64, f64)> {
     let process = setup.start(folder)?;
     let mut load = Load::new(process.address, &dialect)?;
     load.publishers(1)?;
-    let started = Instant::now();
+    let watch = Stopwatch::start(&load);
     load.connect(roles)?;
     load.await_deliveries((CHANNELS * each * BEHIND) as u64, |_, _| {})?;
-    let catching_up = started.elapsed().as_secs_f64();
+    let catching_up = Timed::since(&watch, &load);
     drop(process);
-    Ok((afresh, catching_up))
+    Ok([afresh, catching_up])
 }
 
 fn store(channels: usize, each: usize, batch: usize) -> Result<tempfile::TempDir> {
@@ -53,9 +62,22 @@ fn store(channels: usize, each: usize, batch: usize) -> Result<tempfile::TempDir
     Ok(folder)
 }
 
+fn copy(folder: &Path) -> Result<tempfile::TempDir> {
+    let copy = process::folder()?;
+    fs::create_dir(copy.path().join("seqline-data"))?;
+    for file in ["seqline-data/seqline.db", "seqline-data/seqline.db-wal"] {
+        fs::copy(folder.join(file), copy.path().join(file))?;
+    }
+    Ok(copy)
+}
+
 pub(super) fn restart(_: &Options, report: &mut Report) -> Result<()> {
-    let (afresh, catching_up) = resume(store(CHANNELS, 10, 1)?.path(), 10)?;
-    report.add(RESTART, SEQLINE, &[(AFRESH, afresh), (CATCHING_UP, catching_up)]);
+    let [afresh, catching_up] = resume(store(CHANNELS, 10, 1)?.path(), 10)?;
+    report.add(
+        RESTART,
+        SEQLINE,
+        &[(AFRESH, afresh.0), (BUSY, afresh.1), (CATCHING_UP, catching_up.0), (BUSY_THEN, catching_up.1)],
+    );
     Ok(())
 }
 
@@ -64,7 +86,10 @@ pub(super) fn scale(options: &Options, report: &mut Report) -> Result<()> {
     let sizes = [(SMALL, 10_000, 100), (LONG, 10_000, (1000.0 * options.time) as usize), (WIDE, 100_000, 10)];
     let folders = sizes.map(|(_, channels, each)| store(channels, each, 10)).into_iter().collect::<Result<Vec<_>>>()?;
     for ((row, channels, _), folder) in (0..options.runs).flat_map(|_| sizes.iter().zip(&folders)) {
-        let (_, catching_up) = resume(folder.path(), 1)?;
+        // A run adds messages. The long store can bear that, but the others would soon not be a tenth of it.
+        let fresh = (*row != LONG).then(|| copy(folder.path())).transpose()?;
+        let folder = fresh.as_ref().unwrap_or(folder);
+        let [_, Timed(catching_up, _)] = resume(folder.path(), 1)?;
         let process = setup.start(folder.path())?;
         let mut load = Load::new(process.address, &dialect)?;
         let publishers = load.publishers(64)?;
@@ -80,7 +105,13 @@ pub(super) fn scale(options: &Options, report: &mut Report) -> Result<()> {
         report.add(
             SCALE,
             row,
-            &[(MANY, rate.per_second), (RESUME, catching_up * 1000.0), (START, start_ms), (IDLE, idle_mib)],
+            &[
+                (MANY, rate.per_second),
+                (BUSY, 100.0 * rate.busy),
+                (RESUME, catching_up * 1000.0),
+                (START, start_ms),
+                (IDLE, idle_mib),
+            ],
         );
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    io::{self, Write},
+    io::{self, Read, Write},
     net::{Shutdown, SocketAddr, TcpStream},
     thread,
     time::{Duration, Instant},
@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use seqline_client::{Grants, mint_token};
-use seqline_load::{Event, Pacer, Role, Writer, acknowledged, latency};
+use seqline_load::{Event, Pacer, Role, Stopwatch, Writer, acknowledged, latency};
 use serde_json::json;
 
 use super::targets::*;
@@ -31,7 +31,10 @@ pub(super) fn cores(options: &Options, report: &mut Report) -> Result<()> {
         let (started, cpu, duration) = (Instant::now(), server.process.cpu_seconds()?, options.seconds(4.0));
         // In turn, so that no channel has two batches in flight.
         let mut channels = (0..1000).cycle().take_while(|_| started.elapsed() < duration);
-        let rate = acknowledged(&mut load, &publishers, 20, || channels.next())?;
+        let watch = Stopwatch::start(&load);
+        acknowledged(&mut load, &publishers, 20, || channels.next())?;
+        load.await_last_messages()?;
+        let rate = watch.rate(&load, load.delivered / 3);
         let used = (server.process.cpu_seconds()? - cpu) / started.elapsed().as_secs_f64();
         report.add(CORES, row, &[(PUBLISHES, rate.per_second), (CORES_USED, used), (BUSY, 100.0 * rate.busy)]);
     }
@@ -50,14 +53,19 @@ pub(super) fn isolation(options: &Options, report: &mut Report) -> Result<()> {
         let flood = (stalled > 0).then(|| Flood::start(server.process.address)).transpose()?;
         latency(&mut load, &publishers, 1, 500, options.seconds(3.0))?;
         let times = latency(&mut load, &publishers, 1, 500, options.seconds(10.0))?;
+        ensure!(server.process.open_files()? > stalled, "the stalled readers were dropped");
         flood.map(Flood::stop).transpose()?;
-        report.add(ISOLATION, row, &[(P50, times.p50_ms), (P99, times.p99_ms)]);
+        report.add(ISOLATION, row, &[(P50, times.p50_ms), (P99, times.p99_ms), (BUSY, 100.0 * times.busy)]);
     }
     Ok(())
 }
 
 /// A user who publishes as fast as the socket takes it, whatever the answers say.
-struct Flood(TcpStream, thread::JoinHandle<io::Result<()>>);
+struct Flood {
+    stream: TcpStream,
+    writer: thread::JoinHandle<io::Result<()>>,
+    reader: thread::JoinHandle<Vec<u8>>,
+}
 
 impl Flood {
     fn start(address: SocketAddr) -> Result<Self> {
@@ -73,15 +81,23 @@ impl Flood {
                     .to_string(),
             );
         }
-        let (handle, mut answers) = (socket.get_ref().try_clone()?, socket.get_ref().try_clone()?);
-        thread::spawn(move || io::copy(&mut answers, &mut io::sink()));
+        let (stream, mut answers) = (socket.get_ref().try_clone()?, socket.get_ref().try_clone()?);
+        let reader = thread::spawn(move || {
+            let mut all = Vec::new();
+            let _ = answers.read_to_end(&mut all);
+            all
+        });
         let writer = thread::spawn(move || socket.get_mut().write_all(frames.bytes()));
-        Ok(Self(handle, writer))
+        Ok(Self { stream, writer, reader })
     }
 
     fn stop(self) -> Result<()> {
-        ensure!(!self.1.is_finished(), "the flood ended early");
-        Ok(self.0.shutdown(Shutdown::Both)?)
+        ensure!(!self.writer.is_finished(), "the flood ended early");
+        self.stream.shutdown(Shutdown::Both)?;
+        let answers = self.reader.join().unwrap_or_default();
+        let has = |word: &str| String::from_utf8_lossy(&answers).contains(word);
+        ensure!(has("\"duplicate\":false") && has("rate_limited"), "the flood was not both stored and limited");
+        Ok(())
     }
 }
 
@@ -105,5 +121,10 @@ pub(super) fn soak(options: &Options, report: &mut Report) -> Result<()> {
         }
         report.add(SOAK, RESIDENT, &[(column, server.process.memory_kib()? / 1024.0)]);
     }
-    Ok(())
+    // Long enough for the newest subscribers to get a message too.
+    let last = pacer.published + 4000;
+    while pacer.published < last {
+        pacer.turn(&mut load, |_, _| {})?;
+    }
+    load.await_last_messages()
 }

@@ -16,7 +16,7 @@ pub(super) const SOAK: &str = "Soak, after minute";
 pub(super) const SEQLINE: &str = Peer::Seqline.name();
 const BUN: &str = Peer::Bun.name();
 const JETSTREAM: &str = Peer::JetStream.name();
-pub(super) const RANDOM_IDS: &str = "Seqline, random UUIDs";
+pub(super) const RANDOM_IDS: &str = "Seqline, 1M UUIDs";
 pub(super) const SMALL: &str = "1M messages, 10,000 channels";
 pub(super) const LONG: &str = "10M messages, 10,000 channels";
 pub(super) const WIDE: &str = "1M messages, 100,000 channels";
@@ -28,6 +28,7 @@ pub(super) const RESIDENT: &str = "Resident MiB";
 
 pub(super) const DELIVERIES: &str = "Deliveries/s";
 pub(super) const BUSY: &str = "Generator busy, %";
+pub(super) const BUSY_THEN: &str = "Busy then, %";
 pub(super) const P50: &str = "p50, ms";
 pub(super) const P99: &str = "p99, ms";
 pub(super) const KIB: &str = "KiB each";

@@ -11,5 +11,5 @@ mod seqline;
 
 pub use dialect::{Dialect, Heard, Role, Writer};
 pub use load::{Event, Load};
-pub use scenarios::{Latencies, Pacer, Rate, acknowledged, fan_out, latency};
+pub use scenarios::{Latencies, Pacer, Rate, Stopwatch, acknowledged, fan_out, latency};
 pub use seqline::{Credentials, Seqline};

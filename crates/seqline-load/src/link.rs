@@ -57,6 +57,11 @@ impl Link {
         (Self { stream, role, out, framing, rest: Vec::new(), order: Order::default() }, heard)
     }
 
+    /// The number of the message that is due, once one has come.
+    pub(crate) fn due(&self) -> Option<u32> {
+        self.order.0
+    }
+
     pub(crate) fn flush(&mut self) -> Result<()> {
         while !self.out.0.is_empty() {
             match self.stream.write(&self.out.0) {

@@ -181,6 +181,18 @@ impl<'a> Load<'a> {
         Ok(())
     }
 
+    /// Waits until every subscriber has the last message published to its channel.
+    pub fn await_last_messages(&mut self) -> Result<()> {
+        let (started, is_behind) = (Instant::now(), |link: &Link, numbers: &[u32]| {
+            link.role.subscribes && link.due() != numbers.get(link.role.channel).copied()
+        });
+        while self.links.iter().any(|(_, link)| is_behind(link, &self.numbers)) {
+            ensure!(started.elapsed() < PATIENCE, "a subscriber never got its channel's last message");
+            self.turn(Duration::from_millis(10), |_, _| {})?;
+        }
+        Ok(())
+    }
+
     /// Waits until there have been exactly `total` deliveries.
     pub fn await_deliveries(&mut self, total: u64, mut on: impl FnMut(usize, Event)) -> Result<()> {
         let mut progress = (self.delivered, Instant::now());

@@ -32,15 +32,23 @@ pub struct Latencies {
     pub busy: f64,
 }
 
-struct Stopwatch(Instant, Duration);
+/// Times some work of a load.
+pub struct Stopwatch(Instant, Duration);
 
 impl Stopwatch {
-    fn start(load: &Load<'_>) -> Self {
+    /// Starts now.
+    pub fn start(load: &Load<'_>) -> Self {
         Self(Instant::now(), load.idle)
     }
 
-    fn rate(&self, load: &Load<'_>, count: u64) -> Rate {
-        let seconds = self.0.elapsed().as_secs_f64();
+    /// The seconds so far.
+    pub fn seconds(&self) -> f64 {
+        self.0.elapsed().as_secs_f64()
+    }
+
+    /// The rate of `count` things done so far.
+    pub fn rate(&self, load: &Load<'_>, count: u64) -> Rate {
+        let seconds = self.seconds();
         Rate { per_second: count as f64 / seconds, busy: 1.0 - (load.idle - self.1).as_secs_f64() / seconds }
     }
 }

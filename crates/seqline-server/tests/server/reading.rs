@@ -233,3 +233,19 @@ async fn a_channel_that_starts_over_resets_its_readers_without_waiting_for_a_pol
     assert_eq!(client.next().await["reason"], "rewound");
     assert!(started.elapsed().is_zero());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_ring_that_holds_a_cursor_does_not_vouch_for_it_once_it_is_trimmed_or_rewound() {
+    for reason in ["expired", "rewound"] {
+        let world = World::new();
+        let (mut witness, mut client) = (world.alice().await, world.alice().await);
+        witness.subscribe(ROOM, json!({})).await;
+        let cursors = world.fill(ROOM, 1..=3).await;
+        witness.expect(1..=3).await;
+        match reason {
+            "expired" => drop(world.store.delete(ROOM.parse().unwrap()).await.unwrap()),
+            _ => world.store.restore(Default::default()),
+        }
+        assert_eq!(client.subscribe(ROOM, json!({"after": cursors[0]})).await["reset"], reason);
+    }
+}

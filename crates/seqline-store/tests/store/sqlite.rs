@@ -88,3 +88,14 @@ async fn the_wal_starts_over_under_a_writer_that_never_rests() {
         .unwrap();
     assert_ne!(header[12..], [0; 4]);
 }
+
+#[tokio::test]
+async fn a_message_is_gone_a_minute_after_its_time_and_not_before_it() {
+    let it = Fixture::new(Kind::Sqlite);
+    it.fill("brief", 1..=1).await;
+    for (time, floor) in [(HOUR, 0), (std::time::Duration::from_millis(60_001), 1)] {
+        it.pass(time);
+        it.sweep().await;
+        assert_eq!(it.bounds("brief").await.floor.seq(), floor);
+    }
+}

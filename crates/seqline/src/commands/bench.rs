@@ -5,18 +5,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use seqline_client::{Backend, Policy, Window};
+use seqline_client::{Backend, ErrorCode, Policy, Window};
 use seqline_load::{Credentials, Load, Seqline, acknowledged, fan_out, latency};
 
 use crate::{
     keys::Key,
     open_files,
     settings::{Settings, Source, values},
+    signals,
 };
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct Args {
     /// The server itself, on plain HTTP [default: where the settings have it listen]
     #[arg(long, env = "SEQLINE_URL")]
@@ -50,7 +51,12 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         address.with_context(|| format!("expected the server's own address, as http://HOST:PORT, not {url:?}"))?;
     let (key, prefix) = (Key::Api.find(&settings)?, format!("bench:{:06x}:", fastrand::u32(..1 << 24)));
     let backend = Backend::new(&url, &key)?.policy(Policy::default().attempts(1));
-    backend.history(&prefix.parse()?, Window::Newest, 0).await?;
+    backend.history(&prefix.parse()?, Window::Newest, 0).await.map_err(|error| match error.code() {
+        Some(ErrorCode::Unauthorized) => {
+            anyhow!("{url} has another API key: set SEQLINE_API_KEY, or point --data at its folder")
+        }
+        _ => error.into(),
+    })?;
 
     println!("Loading {url} with 128-byte messages, in the channels {prefix}* (deleted afterwards).");
     open_files::raise_limit();
@@ -61,7 +67,11 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         publishers: credentials,
         random_ids: false,
     };
-    let measured = tokio::task::block_in_place(|| measure(&args, address, &dialect));
+    let (stop, plan) = (signals::stop()?, args.clone());
+    let measured = tokio::select! {
+        measured = tokio::task::spawn_blocking(move || measure(&plan, address, &dialect)) => measured?,
+        () = stop => Err(anyhow!("interrupted; the channels are deleted, but for the last moment's messages")),
+    };
     let delete = async |index| anyhow::Ok(backend.delete(&format!("{prefix}{index}").parse()?).await?);
     let deleted = stream::iter(0..args.channels).map(delete).buffer_unordered(16).try_collect::<()>().await;
     measured.and(deleted.with_context(|| format!("cannot delete the channels {prefix}*")))
@@ -81,21 +91,19 @@ fn measure(args: &Args, address: SocketAddr, dialect: &Seqline) -> Result<()> {
     );
 
     load = Load::new(address, dialect)?;
-    let each = subscribers.div_ceil(channels);
-    load.subscribers(channels, each)?;
-    let senders = load.publishers(channels)?;
+    let rooms = channels.min(subscribers);
+    let each = subscribers / rooms;
+    load.subscribers(rooms, each)?;
+    let senders = load.publishers(rooms)?;
     let times = latency(&mut load, &senders, each, rate, duration)?;
     let (p50, p99) = (times.p50_ms, times.p99_ms);
-    println!(
-        "Latency, {channels} x {each} at {rate} messages/s: p50 {p50:.2} ms, p99 {p99:.2} ms ({})",
-        busy(times.busy)
-    );
+    println!("Latency, {rooms} x {each} at {rate} messages/s: p50 {p50:.2} ms, p99 {p99:.2} ms ({})", busy(times.busy));
 
     load = Load::new(address, dialect)?;
     let (senders, started) = (load.publishers(publishers)?, Instant::now());
     let result =
         acknowledged(&mut load, &senders, 1, || (started.elapsed() < duration).then(|| fastrand::usize(..channels)))?;
-    println!("Publishing, {publishers} publishers: {:.0} acknowledged/s ({})", result.per_second, busy(result.busy));
+    println!("Publishing, {publishers} at a time: {:.0} acknowledged/s ({})", result.per_second, busy(result.busy));
     println!("Every delivery came once and in order.");
     Ok(())
 }

@@ -23,7 +23,7 @@ const DEFAULT_FILE: &str = "seqline.toml";
 const OTHER_VARIABLES: [&str; 4] = ["SEQLINE_CONFIG", "SEQLINE_LOG", "SEQLINE_TOKEN", "SEQLINE_URL"];
 
 /// The flags that say where settings and keys are.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct Source {
     /// The data folder [default: seqline-data]
     #[arg(long, value_name = "DIR")]
