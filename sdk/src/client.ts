@@ -72,6 +72,7 @@ export class Seqline {
     const channel: Channel = {
       name,
       subscribe: (options) => this.#feeds.subscribe(name, options ?? {}),
+      watch: (refetch) => this.#feeds.watch(name, refetch),
       send: (data) => this.#outbox.send(name, data),
       history: (options) => this.#history.read(name, options ?? {}),
     };

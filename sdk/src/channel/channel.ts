@@ -1,5 +1,5 @@
 import type { Send } from "../outbox/send.js";
-import type { Page } from "../protocol/message.js";
+import type { Message, Page } from "../protocol/message.js";
 import type { HistoryOptions } from "./history.js";
 import type { SubscribeOptions } from "./listener.js";
 
@@ -8,6 +8,12 @@ export interface Channel<Data = unknown> {
   readonly name: string;
   /** Delivers messages once and in order, through any disconnect, until the returned function is called. */
   subscribe(options: SubscribeOptions<Data>): () => void;
+  /**
+   * Calls `refetch` whenever something may have changed, until the returned function is called: one call at a
+   * time, and none while the page is hidden. It is handed the messages since its last call, or none when
+   * anything may have changed. A call that rejects is reported and made again with backoff.
+   */
+  watch(refetch: (messages: Message<Data>[]) => unknown): () => void;
   /** Queues a message and returns at once. It never throws: a fault is the send's outcome. */
   send(data: Data): Send<Data>;
   /** Reads one page. Rejects with a `SeqlineError`, whose code is the reset reason if the cursor no longer holds. */

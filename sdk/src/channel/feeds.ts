@@ -1,7 +1,10 @@
 import type { Context } from "../context.js";
 import type { Delivery } from "../protocol/frames.js";
+import type { Message } from "../protocol/message.js";
 import { Feed } from "./feed.js";
-import { Listener, type SubscribeOptions } from "./listener.js";
+import { type Listen, Listener, type SubscribeOptions } from "./listener.js";
+import { subscribeWithLoad } from "./load.js";
+import { watch } from "./watch.js";
 
 /** The feeds of a client: one for each channel that has listeners. */
 export class Feeds {
@@ -13,11 +16,12 @@ export class Feeds {
   }
 
   subscribe(channel: string, options: SubscribeOptions): () => void {
-    const feed = this.#feeds.get(channel) ?? new Feed(this.#context, channel, () => this.#feeds.delete(channel));
-    this.#feeds.set(channel, feed);
-    const listener = new Listener(channel, options, this.#context.report);
-    feed.add(listener);
-    return () => feed.remove(listener);
+    const listen = this.#listenTo(channel);
+    return options.load ? subscribeWithLoad(this.#context, listen, options) : listen(options).stop;
+  }
+
+  watch(channel: string, refetch: (messages: Message[]) => unknown): () => void {
+    return watch(this.#context, this.#listenTo(channel), refetch);
   }
 
   handle(delivery: Delivery): void {
@@ -30,5 +34,15 @@ export class Feeds {
 
   close(): void {
     for (const feed of this.#feeds.values()) feed.close();
+  }
+
+  #listenTo(channel: string): Listen {
+    return (options, onStop) => {
+      const feed = this.#feeds.get(channel) ?? new Feed(this.#context, channel, () => this.#feeds.delete(channel));
+      this.#feeds.set(channel, feed);
+      const listener = new Listener(channel, options, this.#context.report, onStop);
+      feed.add(listener);
+      return { listener, stop: () => feed.remove(listener) };
+    };
   }
 }

@@ -9,6 +9,9 @@ export interface Reset {
   cursor: string;
 }
 
+// biome-ignore lint/suspicious/noConfusingVoidType: a function that returns nothing must fit
+type Loaded = { cursor?: string } | void;
+
 export interface SubscribeOptions<Data = unknown> {
   /** Start after this cursor, or with `"oldest"` at the oldest message that is kept. */
   after?: string;
@@ -16,6 +19,12 @@ export interface SubscribeOptions<Data = unknown> {
   last?: number;
   /** Ask for a reset in place of a replay of more than this many messages. */
   maxBehind?: number;
+  /**
+   * Fetches and applies a snapshot: at the start, unless `after` is given, and after each reset. Delivery
+   * waits for it, and goes on from the head as it was before the call, or from the `cursor` that it gives.
+   * A call that rejects is reported and made again with backoff.
+   */
+  load?(): Loaded | PromiseLike<Loaded>;
   /** Every message, once and in order. */
   onMessage?(message: Message<Data>): void;
   /** The subscription has reached the head: at first, and again after each reconnect or reset. */
@@ -26,21 +35,31 @@ export interface SubscribeOptions<Data = unknown> {
   onEnd?(error: SeqlineError): void;
 }
 
+export interface Subscription {
+  listener: Listener;
+  stop(): void;
+}
+
+/** Adds a listener to one channel. `onStop` is called however that listener ends. */
+export type Listen = (options: SubscribeOptions, onStop?: () => void) => Subscription;
+
 /** One call of `subscribe`: its own cursor, and the only way to its handlers. */
 export class Listener {
   /** Until the listener is placed, this is what it asked for: a cursor, `"oldest"` or nothing. */
   cursor: string | undefined;
+  /** Whether it has reached the head since it last lost its link or was reset. */
+  live = false;
   readonly last: number | undefined;
   readonly maxBehind: number | undefined;
   readonly #handlers: SubscribeOptions;
   readonly #channel: string;
   readonly #report: Report;
-  #live = false;
+  readonly #onStop: (() => void) | undefined;
   #stopped = false;
   /** Messages that a first load put behind the head on purpose, which `maxBehind` must not count. */
   #allowance = 0;
 
-  constructor(channel: string, options: SubscribeOptions, report: Report) {
+  constructor(channel: string, options: SubscribeOptions, report: Report, onStop?: () => void) {
     // Plain JavaScript says "none" with `null` too, as `localStorage.getItem` does for a cursor never saved.
     this.cursor = options.after ?? undefined;
     this.last = options.last ?? undefined;
@@ -48,6 +67,7 @@ export class Listener {
     this.#handlers = options;
     this.#channel = channel;
     this.#report = report;
+    this.#onStop = onStop;
   }
 
   isTooFarBehind(head: string): boolean {
@@ -60,7 +80,7 @@ export class Listener {
     this.cursor = cursor;
     this.#allowance = this.last ?? 0;
     if (!reason) return;
-    this.#live = false;
+    this.live = false;
     if (this.#handlers.onReset) this.#call(() => this.#handlers.onReset?.({ reason, cursor }));
     else this.#report(new SeqlineError(reason, `${this.#channel} was reset (${reason}): handle it with onReset`));
   }
@@ -71,13 +91,13 @@ export class Listener {
   }
 
   reachedHead(): void {
-    if (this.#live) return;
-    this.#live = true;
+    if (this.live) return;
+    this.live = true;
     this.#call(() => this.#handlers.onLive?.());
   }
 
   disconnected(): void {
-    this.#live = false;
+    this.live = false;
     this.#allowance = 0;
   }
 
@@ -88,6 +108,7 @@ export class Listener {
 
   stop(): void {
     this.#stopped = true;
+    this.#onStop?.();
   }
 
   #call(handler: () => unknown): void {
