@@ -2,6 +2,10 @@
 
 import type { ChildProcess, ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
+import { setTimeout as delay } from "node:timers/promises";
+
+const POLL_MS = 50;
+const PATIENCE_MS = 30_000;
 
 /** The port of the first loopback URL that a server prints. */
 export function announcedPort(server: ChildProcessWithoutNullStreams): Promise<number> {
@@ -25,4 +29,18 @@ export async function kill(child: ChildProcess | undefined, signal: NodeJS.Signa
   if (!child?.kill(signal)) return false;
   await once(child, "exit");
   return true;
+}
+
+/** Asks until the answer is there, for what a process doesn't announce. */
+export async function eventually<Answer>(
+  what: string,
+  ask: () => Promise<Answer | undefined | false>,
+): Promise<Answer> {
+  const deadline = performance.now() + PATIENCE_MS;
+  while (performance.now() < deadline) {
+    const answer = await ask();
+    if (answer) return answer;
+    await delay(POLL_MS);
+  }
+  throw new Error(`waited in vain for ${what}`);
 }
