@@ -1,10 +1,16 @@
 /** Shows the state of the connection: a word under the room's name, and a banner when something is wrong. */
 
-import type { ConnectionState, Seqline } from "seqline";
+import type { ConnectionState, Seqline, TransportName } from "seqline";
 import { byId } from "./dom.js";
 import { isOffline } from "./network.js";
 
 const COUNTDOWN_TICK_MS = 250;
+const TRANSPORTS: Record<TransportName, string> = {
+  websocket: "WebSocket",
+  sse: "SSE",
+  poll: "long-poll",
+  webtransport: "WebTransport",
+};
 
 function describe(state: ConnectionState): { status: string; banner?: string } {
   if (state.status === "connected") return { status: "Connected" };
@@ -22,6 +28,7 @@ export function showConnection(client: Seqline): void {
     const { status, banner = "" } = describe(client.state);
     byId("chat").dataset.connection = status.toLowerCase();
     byId("status").textContent = status;
+    byId("transport").textContent = "transport" in client.state ? `over ${TRANSPORTS[client.state.transport]}` : "";
     byId("banner").hidden = !banner;
     byId("try-now").hidden = isOffline();
     // Screen readers announce every write, changed or not.

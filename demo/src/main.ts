@@ -1,11 +1,11 @@
 /** The chat. It uses only what any application can: the SDK's public surface, and a token from a backend. */
 
-import { Seqline } from "seqline";
+import { Seqline, type TransportName } from "seqline";
 import { showConnection } from "./banner.js";
 import { avatar } from "./bubble.js";
 import { Conversation } from "./conversation.js";
 import { byId, onSubmit } from "./dom.js";
-import { CuttableSocket, isOffline, onNetworkChange } from "./network.js";
+import { CuttableSocket, cuttableFetch, onNetworkChange } from "./network.js";
 import { showRoomList } from "./room-list.js";
 import { requestToken, signIn, signOut } from "./sign-in.js";
 
@@ -13,7 +13,9 @@ const user = await signIn();
 const client = new Seqline(".", {
   user,
   token: async () => (await requestToken(user)).token,
+  transports: new URLSearchParams(location.search).get("transport")?.split(",") as TransportName[] | undefined,
   WebSocket: CuttableSocket,
+  fetch: cuttableFetch,
 });
 const conversation = new Conversation(client, user);
 const text = byId<HTMLInputElement>("text");
@@ -24,9 +26,7 @@ byId("my-name").textContent = user;
 byId("sign-out").addEventListener("click", signOut);
 
 showConnection(client);
-onNetworkChange(() => {
-  if (!isOffline()) client.reconnect();
-});
+onNetworkChange(() => client.reconnect());
 
 showRoomList((name) => {
   conversation.open(name);

@@ -12,8 +12,7 @@ import { Outbox } from "./outbox/outbox.js";
 import type { Send } from "./outbox/send.js";
 import { MemoryStore } from "./outbox/store.js";
 import { checkChannel, ownChannel } from "./protocol/names.js";
-import { baseUrl } from "./transport/url.js";
-import { webSocketTransport } from "./transport/websocket.js";
+import { dialerFor } from "./transport/dialer.js";
 
 export interface SeqlineEvents {
   /** Every change of `client.state`. */
@@ -35,13 +34,12 @@ export class Seqline {
   /** `url` is where the server's routes begin. In a page it may be relative. Throws `bad_url` for any other kind. */
   constructor(url: string | URL, options?: SeqlineOptions) {
     options ??= {};
-    const transport = webSocketTransport(baseUrl(url), options.WebSocket ?? undefined);
     const context: Context = { ...settingsFrom(options), clock: new Clock(), report: this.#emitter.report };
 
     this.#feeds = new Feeds(context);
     this.#history = new History(context);
     this.#outbox = new Outbox(context, new MemoryStore(), (send) => this.#emitter.emit("send", send));
-    this.#connection = new Connection(context, transport, options, {
+    this.#connection = new Connection(context, dialerFor(url, options, context), options, {
       onDelivery: (delivery) => this.#feeds.handle(delivery),
       onState: (state) => {
         // Subscriptions go first, so that a listener hears the sends that were made after it.

@@ -9,3 +9,4 @@ export { SeqlineError } from "./error.js";
 export type { SeqlineOptions } from "./options.js";
 export type { Outcome, Send } from "./outbox/send.js";
 export type { Message, Page } from "./protocol/message.js";
+export type { TransportName } from "./transport/transport.js";

@@ -1,12 +1,18 @@
 import type { BackoffSettings } from "./connection/backoff.js";
 import type { TokenSource } from "./connection/credentials.js";
+import type { Fetch } from "./transport/exchange.js";
+import type { TransportName } from "./transport/transport.js";
 import type { WebSocketClass } from "./transport/websocket.js";
 
 interface Timeouts {
   /** For the `token` callback. Default 10 s. */
   tokenMs: number;
-  /** From opening a socket to the server's welcome. Default 10 s. */
+  /** For the server's welcome, over any of the transports. Default 10 s. */
   connectMs: number;
+  /** For a transport to answer before the next is tried beside it. Default 2 s. */
+  fallbackMs: number;
+  /** Before a better transport is tried again. It doubles each time, up to 64 times as long. Default 5 s. */
+  upgradeMs: number;
   /** For an ack, before the link is probed and the batch sent again. Default 3 s. */
   ackMs: number;
   /** For the answer to a subscription or a read of history. Default 30 s. */
@@ -27,8 +33,12 @@ export interface SeqlineOptions {
   user?: string;
   /** A JWT, or better a function that fetches a new one. Without it the client is a guest. */
   token?: TokenSource;
+  /** In order of preference. Those that the runtime lacks are skipped. Default `websocket`, `sse`, `poll`. */
+  transports?: readonly TransportName[];
   /** For runtimes without a global `WebSocket`, such as Node 20: pass the one from `ws`. */
   WebSocket?: WebSocketClass;
+  /** Makes the requests of `sse`, `poll` and `webtransport`, in place of the global `fetch`. */
+  fetch?: Fetch;
   backoff?: Partial<BackoffSettings>;
   timeouts?: Partial<Timeouts>;
   outbox?: Partial<OutboxLimits>;
@@ -44,7 +54,18 @@ export interface Settings {
 export function settingsFrom({ backoff, timeouts, outbox }: SeqlineOptions): Settings {
   return {
     backoff: fill<BackoffSettings>({ baseMs: 1000, maxMs: 30_000, jitter: "full", forgetAfterMs: 30_000 }, backoff),
-    timeouts: fill({ tokenMs: 10_000, connectMs: 10_000, ackMs: 3000, requestMs: 30_000, holeMs: 300 }, timeouts),
+    timeouts: fill(
+      {
+        tokenMs: 10_000,
+        connectMs: 10_000,
+        fallbackMs: 2000,
+        upgradeMs: 5000,
+        ackMs: 3000,
+        requestMs: 30_000,
+        holeMs: 300,
+      },
+      timeouts,
+    ),
     outbox: fill({ maxMessages: 1000, maxAgeMs: 24 * 3_600_000 }, outbox),
   };
 }

@@ -8,7 +8,7 @@ test("goes from connecting to connected, and says when it will try again after a
   const { client, server } = start();
   expect(client.state).toEqual({ status: "connecting" });
   await pass();
-  expect(client.state).toEqual({ status: "connected", since: expect.closeTo(Date.now(), -3) });
+  expect(client.state).toEqual({ status: "connected", since: expect.closeTo(Date.now(), -3), transport: "websocket" });
 
   server.goDown();
   expect(client.state).toMatchObject({ status: "reconnecting", attempt: 1, retryAt: Date.now() + 1000 });
@@ -29,7 +29,7 @@ test.each([
 
 test("says what to pass where there is no WebSocket", () => {
   vi.stubGlobal("WebSocket", undefined);
-  expect(() => new Seqline("http://seqline.test")).toThrow(/pass the WebSocket option/);
+  expect(() => new Seqline("http://seqline.test", { transports: ["websocket"] })).toThrow(/pass the WebSocket option/);
   vi.unstubAllGlobals();
 });
 

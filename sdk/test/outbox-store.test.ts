@@ -7,15 +7,15 @@ import type { Context } from "../src/context.js";
 import { settingsFrom } from "../src/options.js";
 import { Outbox } from "../src/outbox/outbox.js";
 import { MemoryStore, type OutboxStore } from "../src/outbox/store.js";
-import { webSocketTransport } from "../src/transport/websocket.js";
+import { dialerFor } from "../src/transport/dialer.js";
 import { loseAnswer, ScriptedServer } from "./support/server.js";
 import { pass } from "./support/stage.js";
 
 function openOutbox(server: ScriptedServer, store: OutboxStore): Outbox {
   const context: Context = { ...settingsFrom({}), clock: new Clock(), report: console.error };
   const outbox = new Outbox(context, store, () => {});
-  const transport = webSocketTransport(new URL("http://seqline.test"), server.WebSocket);
-  new Connection(context, transport, { token: "alice" }, { onState: () => outbox.linkChanged(), onDelivery() {} });
+  const dialer = dialerFor("http://seqline.test", { transports: ["websocket"], WebSocket: server.WebSocket }, context);
+  new Connection(context, dialer, { token: "alice" }, { onState: () => outbox.linkChanged(), onDelivery() {} });
   return outbox;
 }
 

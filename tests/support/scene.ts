@@ -13,10 +13,10 @@ export interface User extends Observed {
   room: Channel;
 }
 
-/** A client with short delays, which is closed when the test ends. */
+/** A client with short delays, on WebSocket alone unless told otherwise, which is closed when the test ends. */
 export function join({ url }: { url: string }, name: string, options: SeqlineOptions = {}): User {
-  const backoff = { baseMs: 20, maxMs: 200 };
-  const client = new Seqline(url, { user: name, token: () => mintToken(name), WebSocket, backoff, ...options });
+  const defaults = { transports: ["websocket"], WebSocket, backoff: { baseMs: 20, maxMs: 200 } } as const;
+  const client = new Seqline(url, { user: name, token: () => mintToken(name), ...defaults, ...options });
   onTestFinished(() => client.close());
   return { ...observe(client), room: client.channel(ROOM) };
 }

@@ -4,7 +4,7 @@ import type { SeqlineOptions } from "../options.js";
 import { type Delivery, errorFrom, type Welcome, type WireError } from "../protocol/frames.js";
 import { newId } from "../protocol/names.js";
 import { Timer } from "../timer.js";
-import type { Transport } from "../transport/transport.js";
+import type { Dialer } from "../transport/transport.js";
 import { Backoff } from "./backoff.js";
 import { Credentials } from "./credentials.js";
 import { Heartbeat } from "./heartbeat.js";
@@ -30,7 +30,7 @@ export class Connection {
   /** Fixed by the first welcome at the latest, so that one user's outbox is never sent as another. */
   user: string | undefined;
   readonly #context: Context;
-  readonly #transport: Transport;
+  readonly #dialer: Dialer;
   readonly #events: ConnectionEvents;
   readonly #credentials: Credentials;
   readonly #backoff: Backoff;
@@ -40,10 +40,10 @@ export class Connection {
   readonly #clientId = newId(Date.now());
   #attempt: Attempt | undefined;
 
-  constructor(context: Context, transport: Transport, { user, token }: SeqlineOptions, events: ConnectionEvents) {
+  constructor(context: Context, dialer: Dialer, { user, token }: SeqlineOptions, events: ConnectionEvents) {
     this.user = user ?? undefined;
     this.#context = context;
-    this.#transport = transport;
+    this.#dialer = dialer;
     this.#events = events;
     this.#credentials = new Credentials(token ?? undefined, context.timeouts.tokenMs, context.report);
     this.#backoff = new Backoff(context.backoff);
@@ -77,21 +77,16 @@ export class Connection {
 
   #open(token: string | undefined, reusedToken: boolean): void {
     const hello = { type: "hello", token, user: this.user, client: this.#clientId } as const;
-    try {
-      const link = new Link(this.#transport, hello, this.#heartbeat, {
-        onWelcome: (welcome) => this.#welcomed(attempt, welcome),
-        onDelivery: this.#events.onDelivery,
-        onLost: (cause, refused) => this.#lost(attempt, cause, refused),
-      });
-      const attempt: Attempt = { link, reusedToken };
-      this.#attempt = attempt;
-      this.#timer.start(this.#context.timeouts.connectMs, () =>
-        this.#lost(attempt, passingFault("timeout", "the server did not answer in time"), false),
-      );
-    } catch (cause) {
-      // Browsers throw for an address they won't use, such as ws: from an https: page.
-      this.#retry(new SeqlineError("disconnected", `could not connect: ${cause}`, { retry: true, cause }));
-    }
+    const link = new Link(this.#dialer, hello, this.#heartbeat, {
+      onWelcome: (welcome) => this.#welcomed(attempt, welcome),
+      onDelivery: this.#events.onDelivery,
+      onLost: (cause, refused) => this.#lost(attempt, cause, refused),
+    });
+    const attempt: Attempt = { link, reusedToken };
+    this.#attempt = attempt;
+    this.#timer.start(this.#context.timeouts.connectMs, () =>
+      this.#lost(attempt, passingFault("timeout", "the server did not answer in time"), false),
+    );
   }
 
   #welcomed(attempt: Attempt, welcome: Welcome): void {
@@ -100,11 +95,13 @@ export class Connection {
     if (welcome.expires_in_ms !== undefined) {
       this.#credentials.renew(welcome.expires_in_ms, (token) => attempt.link.write({ type: "auth", token }));
     }
-    if (attempt.welcomedAt !== undefined) return;
-    attempt.welcomedAt = performance.now();
+    const { transport } = attempt.link;
+    const earlier = this.state.status === "connected" ? this.state : undefined;
+    if (earlier?.transport === transport) return;
+    attempt.welcomedAt ??= performance.now();
     this.#timer.stop();
     this.#context.link = attempt.link;
-    this.#enter({ status: "connected", since: Date.now() });
+    this.#enter({ status: "connected", since: earlier?.since ?? Date.now(), transport });
   }
 
   #lost({ reusedToken, welcomedAt }: Attempt, cause: WireError, refused: boolean): void {

@@ -1,20 +1,20 @@
-import { decode, encode } from "../protocol/codec.js";
 import type {
   AnswerTo,
   ClientFrame,
   Delivery,
+  Hello,
   Limits,
   Request,
   ServerFrame,
   Welcome,
   WireError,
 } from "../protocol/frames.js";
-import type { Pipe, Transport } from "../transport/transport.js";
+import type { Dialer, TransportName } from "../transport/transport.js";
 import type { Heartbeat } from "./heartbeat.js";
 import { Requests, type Waiter } from "./requests.js";
 
 export interface LinkEvents {
-  /** Answers `hello`, and later each `auth`. */
+  /** Answers `hello`, and later each `auth`. With another `transport` than before, all must be asked again. */
   onWelcome(welcome: Welcome): void;
   onDelivery(delivery: Delivery): void;
   /** The last event. `refused` means "don't come back as you are". */
@@ -28,35 +28,36 @@ export function passingFault(code: string, message: string): WireError {
 /** One conversation with the server, from `hello` to its end. Once closed it says nothing more. */
 export class Link {
   /** What the server allows. Nothing but `hello` is written before its welcome fills these in. */
-  limits: Limits = { message_bytes: 0, frame_bytes: 0, batch_messages: 0 };
+  limits: Limits = { message_bytes: 0, frame_bytes: 0, batch_messages: 0, subscriptions: 0 };
+  /** What carried the latest welcome. */
+  transport: TransportName = "websocket";
   readonly #events: LinkEvents;
   readonly #heartbeat: Heartbeat;
-  readonly #pipe: Pipe;
-  readonly #ping = (): void => this.write({ type: "ping" });
-  readonly #requests = new Requests(this.#ping);
+  readonly #pipe: ReturnType<Dialer>;
+  readonly #requests = new Requests(() => this.write({ type: "ping" }));
+  readonly #beat = (): void => {
+    this.#heartbeat.wrote();
+    this.#pipe.beat();
+  };
   /** An error that answers no request explains the close that follows it. */
   #lastWords: WireError | undefined;
 
-  constructor(transport: Transport, hello: ClientFrame, heartbeat: Heartbeat, events: LinkEvents) {
+  constructor(dial: Dialer, hello: Hello, heartbeat: Heartbeat, events: LinkEvents) {
     this.#events = events;
     this.#heartbeat = heartbeat;
-    this.#pipe = transport({
-      onOpen: () => this.write(hello),
-      onText: (text) => {
+    heartbeat.wrote();
+    this.#pipe = dial(hello, {
+      onFrame: (frame) => {
         heartbeat.heard();
-        const frame = decode(text);
         if (frame) this.#handle(frame);
       },
-      onClose: (code) => {
-        const cause = this.#lastWords ?? passingFault("disconnected", `the connection closed with code ${code}`);
-        events.onLost(cause, code >= 4400 && code < 4500);
-      },
+      onClose: (why, refused = false) => events.onLost(this.#lastWords ?? passingFault("disconnected", why), refused),
     });
   }
 
   write(frame: ClientFrame): void {
     this.#heartbeat.wrote();
-    this.#pipe.write(encode(frame));
+    this.#pipe.write(frame);
   }
 
   /** Answers come by callback, because a promise would let later frames overtake them. */
@@ -74,8 +75,10 @@ export class Link {
     this.#lastWords = frame.type === "error" && frame.ref === undefined ? frame : undefined;
     switch (frame.type) {
       case "welcome":
+        if (this.transport !== this.#pipe.transport) this.#requests.stop();
+        this.transport = this.#pipe.transport;
         this.limits = frame.limits;
-        this.#heartbeat.start(frame.heartbeat_ms, this.#ping, () =>
+        this.#heartbeat.start(frame.heartbeat_ms, this.#beat, () =>
           this.#events.onLost(passingFault("timeout", "the server has gone silent"), false),
         );
         this.#events.onWelcome(frame);

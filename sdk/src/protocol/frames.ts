@@ -14,10 +14,18 @@ export interface Limits {
   message_bytes: number;
   frame_bytes: number;
   batch_messages: number;
+  subscriptions: number;
 }
 
 export interface WireMessage extends Message {
   kind?: string;
+}
+
+export interface Hello {
+  type: "hello";
+  token?: string;
+  user?: string;
+  client?: string;
 }
 
 export interface Welcome {
@@ -31,6 +39,7 @@ export interface Welcome {
 
 export interface Subscribed {
   type: "subscribed";
+  channel: string;
   cursor: string;
   head: string;
   reset?: string;
@@ -53,6 +62,7 @@ export interface WirePage {
 
 export interface ErrorFrame extends WireError {
   type: "error";
+  channel?: string;
 }
 
 /** What the server says about a subscription without being asked. */
@@ -82,7 +92,7 @@ export type AnswerTo<Asked extends Request> =
 
 export type ClientFrame = (
   | Request
-  | { type: "hello"; token?: string; user?: string; client?: string }
+  | Hello
   | { type: "auth"; token: string }
   | { type: "unsubscribe"; channel: string }
   | { type: "ping" | "pong" }

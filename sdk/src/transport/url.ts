@@ -3,7 +3,7 @@ import { SeqlineError } from "../error.js";
 /** A page would take `127.0.0.1:7878` for a relative path, and try it for ever. */
 const HOST_AND_PORT = /^[^/]+:\d+(\/|$)/;
 
-/** Where the server's routes begin, ending in a slash. */
+/** Where the server's routes begin, on HTTP and ending in a slash. */
 export function baseUrl(url: string | URL): URL {
   let base: URL | undefined;
   try {
@@ -15,6 +15,7 @@ export function baseUrl(url: string | URL): URL {
     const fault = /^https?:\/\//i.test(String(url)) ? "check its host and port" : "http:// or https:// is missing";
     throw new SeqlineError("bad_url", `${JSON.stringify(url)} is not a server's URL: ${fault}`);
   }
+  base.protocol = base.protocol.replace("ws", "http");
   base.pathname = base.pathname.replace(/\/?$/, "/");
   return base;
 }

@@ -1,4 +1,4 @@
-import { SeqlineError } from "../error.js";
+import { decode, encode } from "../protocol/codec.js";
 import type { Transport } from "./transport.js";
 
 /** Each runtime has its own event types; `never` admits them all. */
@@ -17,19 +17,17 @@ export type WebSocketClass = new (
   terminate?(): void;
 };
 
-export function webSocketTransport(base: URL, Socket: WebSocketClass | undefined = globalThis.WebSocket): Transport {
-  if (!Socket) throw new SeqlineError("no_websocket", "there is no global WebSocket: pass the WebSocket option");
-  const url = new URL("v1/ws", base).href.replace(/^http/, "ws");
-
-  return (events) => {
-    const socket = new Socket(url);
-    socket.onopen = () => events.onOpen();
-    socket.onmessage = ({ data }: { data: unknown }) => events.onText(String(data));
-    socket.onclose = ({ code }: { code: number }) => events.onClose(code);
+export function webSocketTransport(base: URL, Socket: WebSocketClass): Transport {
+  return (hello, events) => {
+    const socket = new Socket(new URL("v1/ws", base).href.replace(/^http/, "ws"));
+    socket.onopen = () => socket.send(encode(hello));
+    socket.onmessage = ({ data }: { data: unknown }) => events.onFrame(decode(String(data)));
+    socket.onclose = ({ code }: { code: number }) =>
+      events.onClose(`closed with code ${code}`, code >= 4400 && code < 4500);
     // A close follows every error, but `ws` throws an error that has no handler.
     socket.onerror = () => {};
     return {
-      write: (text) => socket.send(text),
+      write: (frame) => socket.send(encode(frame)),
       close() {
         socket.onopen = socket.onmessage = socket.onclose = null;
         socket.close(1000);

@@ -7,7 +7,11 @@ import { ScriptedServer } from "./server.js";
 
 export const HOUR = 3_600_000;
 
-beforeEach(() => void vi.useFakeTimers());
+beforeEach(() => {
+  vi.useFakeTimers();
+  // The scripted server has only sockets, and a fallback must not reach a real network.
+  vi.spyOn(globalThis, "fetch").mockRejectedValue(new TypeError("no network"));
+});
 afterEach(() => {
   vi.useRealTimers();
   vi.restoreAllMocks();
@@ -26,7 +30,7 @@ export async function pass(ms = 50): Promise<void> {
 /** Delays have no jitter here unless a test asks for it, so the first retry comes after exactly 1 s. */
 export function start(options: SeqlineOptions = {}, server = new ScriptedServer()): Stage {
   const defaults = { token: "alice", WebSocket: server.WebSocket, backoff: { jitter: "none" } } as const;
-  const client = new Seqline("http://seqline.test", { ...defaults, ...options });
+  const client = new Seqline("http://seqline.test", { ...defaults, transports: ["websocket"], ...options });
   return { ...observe(client), server, room: client.channel("room") };
 }
 

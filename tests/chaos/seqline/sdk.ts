@@ -8,6 +8,7 @@ import { type Client, type Seat, TIMING } from "../system.js";
 export function joinSdk({ role, url, readings, complain }: Seat): Client {
   const client = new Seqline(url, {
     token: mintToken(role.name),
+    transports: ["websocket"],
     WebSocket,
     backoff: { baseMs: TIMING.backoffBaseMs, maxMs: TIMING.backoffMaxMs },
     timeouts: { connectMs: TIMING.connectMs, ackMs: TIMING.ackMs },

@@ -1,0 +1,33 @@
+import { SeqlineError } from "../error.js";
+import type { SeqlineOptions, Settings } from "../options.js";
+import { fallback, type Route } from "./fallback.js";
+import { httpTransport } from "./http.js";
+import type { Dialer, Transport, TransportName } from "./transport.js";
+import { baseUrl } from "./url.js";
+import { webSocketTransport } from "./websocket.js";
+import { webTransport } from "./webtransport.js";
+
+/** Dials over those of the application's transports that this runtime has. */
+export function dialerFor(url: string | URL, options: SeqlineOptions, { timeouts }: Settings): Dialer {
+  const base = baseUrl(url);
+  const Socket = options.WebSocket ?? globalThis.WebSocket;
+  const fetch = options.fetch ?? globalThis.fetch;
+  const transports: Record<TransportName, Transport | undefined> = {
+    websocket: Socket && webSocketTransport(base, Socket),
+    sse: fetch && httpTransport(base, fetch, "stream"),
+    poll: fetch && httpTransport(base, fetch, "poll"),
+    webtransport: globalThis.WebTransport && webTransport(base, fetch, timeouts.fallbackMs),
+  };
+
+  const names = [options.transports ?? (["websocket", "sse", "poll"] as const)].flat();
+  const routes = names.flatMap((name): Route[] => {
+    if (!Object.hasOwn(transports, name)) throw unusable(`${name} is none of ${Object.keys(transports).join(", ")}`);
+    return transports[name] ? [[name, transports[name]]] : [];
+  });
+  if (routes.length === 0) throw unusable(`this runtime has none of [${names}]: add one, or pass the WebSocket option`);
+  return fallback(routes, timeouts);
+}
+
+function unusable(why: string): SeqlineError {
+  return new SeqlineError("no_transport", `transports: ${why}`);
+}

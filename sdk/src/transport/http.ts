@@ -1,0 +1,125 @@
+import { byteLength, encode } from "../protocol/codec.js";
+import type { ClientFrame, Hello, ServerFrame } from "../protocol/frames.js";
+import { exchange, type Fetch } from "./exchange.js";
+import { isEnding } from "./lines.js";
+import { Subscriptions } from "./subscriptions.js";
+import type { Transport } from "./transport.js";
+
+const PING = '{"type":"ping"}';
+const BEATS_TO_GIVE_UP = 2.5;
+/** An upload shows no progress, so it gets the deadline once more for each this many bytes. */
+const BYTES_PER_DEADLINE = 16_384;
+
+/**
+ * SSE or long-poll, as two requests at most, of which the server remembers nothing. The uplink takes the client's
+ * frames in order, one request at a time. The downlink resumes the subscriptions from their cursors, so it can
+ * be dropped and opened again at any moment.
+ */
+export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll"): Transport {
+  return (hello, events) => {
+    const subscriptions = new Subscriptions();
+    const queue: string[] = [];
+    let welcomed: Hello | undefined;
+    let roomBytes = 0;
+    let deadlineMs = Number.POSITIVE_INFINITY;
+    let closed = false;
+    /** Each aborts its request, and is set while that is under way. */
+    let uplink: (() => void) | undefined;
+    let downlink: (() => void) | undefined;
+
+    const post = (
+      path: string,
+      lines: string[],
+      deadlines: number,
+      onFrame: typeof events.onFrame,
+      done: () => void,
+    ) => {
+      const said = hello;
+      return exchange(fetch, new URL(`v1/${path}`, base), [encode(said), ...lines], {
+        patienceMs: () => deadlineMs * deadlines,
+        onFrame(frame) {
+          if (frame?.type === "welcome") {
+            // Every request is welcomed, but the client asked only once for each token.
+            if (said !== hello || said === welcomed) return;
+            welcomed = said;
+            deadlineMs = frame.heartbeat_ms * BEATS_TO_GIVE_UP;
+            roomBytes = frame.limits.frame_bytes -= byteLength(encode(said)) + 2;
+            events.onFrame(frame);
+          } else if (isEnding(frame)) {
+            events.onFrame(frame);
+            if (!closed) events.onClose(frame.message, !frame.retry);
+          } else onFrame(frame);
+        },
+        onEnd(fault) {
+          if (fault || path === "stream") return events.onClose(fault ?? "the stream has ended");
+          done();
+          flush();
+        },
+      });
+    };
+
+    const reopen = (): void => {
+      downlink?.();
+      downlink = undefined;
+      queueMicrotask(flush);
+    };
+
+    const answered = (frame?: ServerFrame): void => {
+      if (frame?.type === "subscribed" && subscriptions.place(frame)) reopen();
+      // A subscription lives for a moment on the uplink too, but what it brings there comes again on the downlink.
+      if (frame?.type !== "message" && frame?.type !== "reset") events.onFrame(frame);
+    };
+
+    const flush = (): void => {
+      if (closed) return;
+      if (!uplink && queue.length > 0) {
+        let [count, bytes] = [0, 0];
+        for (const line of queue) {
+          bytes += byteLength(line) + 1;
+          if (count > 0 && bytes > roomBytes) break;
+          count++;
+        }
+        const lines = queue.splice(0, count);
+        // A pong proves only the uplink. A downlink that is new needs no proof.
+        if (lines.includes(PING)) reopen();
+        const deadlines = 1 + Math.min(15, lines.join().length / BYTES_PER_DEADLINE);
+        uplink = post("poll", lines, deadlines, answered, () => {
+          uplink = undefined;
+        });
+      }
+      const placed = downlink ? [] : subscriptions.placed;
+      if (route === "stream" || placed.length > 0) {
+        const delivered = (frame?: ServerFrame): void => events.onFrame(frame && subscriptions.follow(frame));
+        downlink ??= post(route, placed.map(encode), 1, delivered, reopen);
+      }
+    };
+
+    const write = (frame: ClientFrame): void => {
+      if (frame.type === "auth") {
+        hello = { ...hello, token: frame.token };
+        queue.push(PING);
+      } else if (frame.type === "subscribe") {
+        // Asked on the uplink, it keeps its place ahead of a later publish, and its answer is never held back.
+        subscriptions.byChannel.set(frame.channel, frame);
+        queue.push(`${encode(frame)}\n${encode({ type: "unsubscribe", channel: frame.channel })}`);
+      } else if (frame.type === "unsubscribe") {
+        if (subscriptions.byChannel.delete(frame.channel)) reopen();
+      } else if (frame.type !== "pong") queue.push(encode(frame));
+      queueMicrotask(flush);
+    };
+
+    // A stream must bring its own welcome, since that is what a buffering proxy holds back.
+    if (route === "poll") queue.push(PING);
+    flush();
+    return {
+      write,
+      // A request that is under way has a deadline of its own.
+      beat: () => (uplink || downlink ? events.onFrame() : write({ type: "ping" })),
+      close() {
+        closed = true;
+        uplink?.();
+        downlink?.();
+      },
+    };
+  };
+}

@@ -1,0 +1,64 @@
+import { encode } from "../protocol/codec.js";
+import type { ClientFrame } from "../protocol/frames.js";
+import type { Fetch } from "./exchange.js";
+import { isEnding, readLines } from "./lines.js";
+import type { Transport } from "./transport.js";
+
+/** The answer to `GET v1/webtransport`. */
+interface Address {
+  port: number;
+  url?: string;
+  /** The SHA-256 of each self-signed certificate, in hex. */
+  hashes: string[];
+}
+
+/** Nothing tells a browser that UDP has stopped getting through, so the heartbeat here is `beatMs` at most. */
+export function webTransport(base: URL, fetch: Fetch, beatMs: number): Transport {
+  return (hello, events) => {
+    const controller = new AbortController();
+    const { signal } = controller;
+    let session: WebTransport | undefined;
+    let writer: WritableStreamDefaultWriter | undefined;
+    let refused = false;
+
+    // Whatever fails a write or the session also ends the read, which reports it.
+    const ignore = (): void => {};
+    const write = (frame: ClientFrame): void =>
+      void writer?.write(new TextEncoder().encode(`${encode(frame)}\n`)).catch(ignore);
+
+    const run = async (): Promise<string> => {
+      const response = await fetch(`${new URL("v1/webtransport", base)}`, { signal, cache: "no-store" });
+      if (!response.ok) return `status ${response.status}`;
+      const { port, url, hashes }: Address = await response.json();
+      signal.throwIfAborted();
+      const serverCertificateHashes = hashes.map((hex) => ({
+        algorithm: "sha-256",
+        value: Uint8Array.from(hex.match(/../g) ?? [], (byte) => Number.parseInt(byte, 16)),
+      }));
+      const options = hashes.length > 0 ? { serverCertificateHashes } : {};
+      session = new WebTransport(url ?? `https://${base.hostname}:${port}/v1/wt`, options);
+      session.closed.catch(ignore);
+      await session.ready;
+      const stream = await session.createBidirectionalStream();
+      writer = stream.writable.getWriter();
+      write(hello);
+      await readLines(stream.readable, (frame) => {
+        if (frame?.type === "welcome") frame.heartbeat_ms = Math.min(frame.heartbeat_ms, beatMs);
+        if (frame) refused = isEnding(frame) && !frame.retry;
+        if (!signal.aborted) events.onFrame(frame);
+      });
+      return "the stream has ended";
+    };
+
+    run()
+      .catch(String)
+      .then((why) => signal.aborted || events.onClose(why, refused));
+    return {
+      write,
+      close() {
+        controller.abort();
+        session?.close();
+      },
+    };
+  };
+}
