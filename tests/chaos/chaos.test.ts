@@ -18,7 +18,8 @@ test("a seed fixes the load and the faults", () => {
 
 test("a run fails for a finding, a shortfall or a trouble", () => {
   const findings = { lost: { count: 2, first: "room" } };
-  const result = { sends: 1, deliveries: 9, cuts: 5, kills: 0, struck: [], seconds: 1, findings, troubles: ["crash"] };
+  const counts = { sends: 1, deliveries: 9, cuts: 5, kills: 0, storeFaults: 0, rewinds: 0, seconds: 1 };
+  const result = { ...counts, struck: [], findings, troubles: ["crash"] };
   expect(objections(result, { deliveries: 10, cuts: 5, kills: 1 })).toEqual([
     "Deliveries lost: 2, first in room",
     "Too few deliveries: 9 of 10",

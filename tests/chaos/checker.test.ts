@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { check, type Flaw } from "./checker.js";
-import type { ChannelHistory, Entry, SendRecord, Told } from "./history.js";
+import type { ChannelHistory, Entry, Reading, SendRecord, Told } from "./history.js";
 
 /** `"a1 b1"` is Alice's first message and then Bob's, and `"a1@7"` gives one a number that is not its place. */
 function entries(texts: string, places = texts): Entry[] {
@@ -16,11 +16,11 @@ interface Story {
   got?: string;
   /** What Bob was told of `b1`. */
   told?: Told | "nothing";
-  resets?: number;
+  resets?: Reading["resets"];
 }
 
 /** Alice sends `a1` and `a2`, and Bob `b1`. All goes well, but for what the story says. */
-function history({ stored = "a1 a2 b1", got = stored, told, resets = 0 }: Story): ChannelHistory {
+function history({ stored = "a1 a2 b1", got = stored, told, resets = [] }: Story): ChannelHistory {
   const truth = (text: string): Told => ({ status: "sent", seq: entries(stored).find((e) => e.text === text)?.seq });
   const sends: SendRecord[] = [
     { sender: "alice", text: "a1", told: truth("a1") },
@@ -28,7 +28,7 @@ function history({ stored = "a1 a2 b1", got = stored, told, resets = 0 }: Story)
     { sender: "bob", text: "b1", told: told === "nothing" ? undefined : (told ?? truth("b1")) },
   ];
   const readings = [
-    { reader: "carol", got: entries(stored), resets: 0 },
+    { reader: "carol", got: entries(stored), resets: [] },
     { reader: "dave", got: entries(got, stored), resets },
   ];
   return { channel: "room", sends, readings, stored: entries(stored) };
@@ -55,6 +55,7 @@ test.each<[string, Story, Partial<Record<Flaw, number>>]>([
     { falseOutcome: 1, lost: 2 },
   ],
   ["a receipt with the wrong number", { told: { status: "sent", seq: 2 } }, { falseOutcome: 1 }],
+  ["nothing for a receipt that has no number", { told: { status: "sent", seq: "untold" } }, {}],
   ["a failed send that is stored", { told: { status: "failed" } }, { falseOutcome: 1 }],
   ["an expired send that is stored", { told: { status: "expired" } }, { falseOutcome: 1 }],
   ["a cancelled send that is stored", { told: { status: "cancelled" } }, { falseOutcome: 1 }],
@@ -65,7 +66,7 @@ test.each<[string, Story, Partial<Record<Flaw, number>>]>([
   ["a garbled delivery", { got: "a1 x b1" }, { invented: 1, lost: 1 }],
   ["a hole in the store's numbers", { stored: "a1 a2 b1@4" }, { misnumbered: 1 }],
   ["a delivery with the wrong number", { got: "a1 a2 b1@4" }, { misnumbered: 1 }],
-  ["a reset", { resets: 1 }, { reset: 1 }],
+  ["a reset", { resets: [{ reason: "rewound" }] }, { reset: 1 }],
 ])("reports %s", (_, story, expected) => {
   const counts = Object.entries(check([history(story)])).map(([flaw, { count }]) => [flaw, count]);
   expect(Object.fromEntries(counts)).toEqual(expected);

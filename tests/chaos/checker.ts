@@ -66,7 +66,9 @@ function checkOutcomes(sends: SendRecord[], stored: Entry[], places: Places, rep
       report("falseOutcome", `"${text}" is sent, but not stored`);
     } else {
       const seq = stored[place]?.seq;
-      if (told.seq !== seq) report("falseOutcome", `"${text}" is sent as ${told.seq}, but stored as ${seq}`);
+      if (told.seq !== seq && told.seq !== "untold") {
+        report("falseOutcome", `"${text}" is sent as ${told.seq}, but stored as ${seq}`);
+      }
       if (place < (latest.get(sender) ?? 0)) report("overtaken", `"${text}" is stored before an earlier send`);
       latest.set(sender, place);
     }
@@ -93,5 +95,5 @@ function checkReading(reading: Reading, stored: Entry[], places: Places, owed: S
     seen.add(text);
   }
   for (const text of owed) if (!seen.has(text)) report("lost", `${reader} never got "${text}"`);
-  for (let reset = 0; reset < resets; reset++) report("reset", `${reader} was reset`);
+  for (const { reason } of resets) report("reset", `${reader} was reset: ${reason}`);
 }

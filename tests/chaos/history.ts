@@ -5,11 +5,13 @@ export interface Entry {
   text: string;
   /** Absent where the system numbers nothing. */
   seq?: number;
+  cursor?: string;
 }
 
 export interface Told {
   status: "sent" | "failed" | "expired" | "cancelled" | "unknown";
-  seq?: number;
+  /** Who sends through Redis never learns the number. */
+  seq?: number | "untold";
 }
 
 export interface SendRecord {
@@ -22,8 +24,8 @@ export interface SendRecord {
 export interface Reading {
   reader: string;
   got: Entry[];
-  /** How often it was told that it may have missed something. */
-  resets: number;
+  /** Each time that it was told that it may have missed something, and where delivery went on. */
+  resets: { reason: string; cursor?: string }[];
 }
 
 export interface ChannelHistory {

@@ -11,10 +11,13 @@ export interface Size {
   sdkClients: number;
   /** For each channel, this many `seqline pub` and as many `seqline sub`. */
   commandPairs: number;
+  /** Backends that send to every channel with `XADD`. */
+  producers: number;
   sendsEach: number;
   cutsEach: number;
   slowdownsEach: number;
   kills: number;
+  storeFaults: number;
   /** A run that reaches less has proved too little. */
   goal: { deliveries: number; cuts: number; kills: number };
 }
@@ -23,10 +26,12 @@ export const FULL: Size = {
   durationMs: 100_000,
   sdkClients: 20,
   commandPairs: 3,
+  producers: 0,
   sendsEach: 1800,
   cutsEach: 33,
   slowdownsEach: 12,
   kills: 20,
+  storeFaults: 0,
   goal: { deliveries: 1_000_000, cuts: 1000, kills: 20 },
 };
 
@@ -34,16 +39,34 @@ export const SHORT: Size = {
   durationMs: 12_000,
   sdkClients: 6,
   commandPairs: 1,
+  producers: 0,
   sendsEach: 400,
   cutsEach: 5,
   slowdownsEach: 2,
   kills: 3,
+  storeFaults: 0,
   goal: { deliveries: 20_000, cuts: 50, kills: 3 },
 };
 
+/** For three nodes on Redis. */
+export const FULL_ON_REDIS: Size = {
+  durationMs: 60_000,
+  sdkClients: 12,
+  commandPairs: 2,
+  producers: 2,
+  sendsEach: 1000,
+  cutsEach: 20,
+  slowdownsEach: 7,
+  kills: 12,
+  storeFaults: 6,
+  goal: { deliveries: 200_000, cuts: 400, kills: 12 },
+};
+
+export const SHORT_ON_REDIS: Size = { ...SHORT, producers: 1, storeFaults: 2 };
+
 export interface Role {
   name: string;
-  client: "sdk" | "pub" | "sub";
+  client: "sdk" | "pub" | "sub" | "xadd";
   writes: string[];
   reads: string[];
 }
@@ -63,6 +86,7 @@ export interface Plan {
   size: Size;
   members: Member[];
   kills: Kill[];
+  storeFaults: { atMs: number; lengthMs: number }[];
 }
 
 /** A whole number from `min` up to, but without, `max`. */
@@ -87,7 +111,7 @@ function pick<Item>(items: readonly Item[], draw: Draw): Item {
   return items[draw(0, items.length)] as Item;
 }
 
-function roles({ sdkClients, commandPairs }: Size): Role[] {
+function roles({ sdkClients, commandPairs, producers }: Size): Role[] {
   const all: Role[] = [];
   for (let n = 0; n < sdkClients; n++) all.push({ name: `sdk${n}`, client: "sdk", writes: CHANNELS, reads: CHANNELS });
   for (const [index, channel] of CHANNELS.entries()) {
@@ -96,6 +120,7 @@ function roles({ sdkClients, commandPairs }: Size): Role[] {
       all.push({ name: `sub${n}`, client: "sub", writes: [], reads: [channel] });
     }
   }
+  for (let n = 0; n < producers; n++) all.push({ name: `xadd${n}`, client: "xadd", writes: CHANNELS, reads: [] });
   return all;
 }
 
@@ -119,13 +144,19 @@ function planFaults(size: Size, draw: Draw): Fault[] {
   return [...some(size.cutsEach, CUTS), ...some(size.slowdownsEach, SLOWDOWNS)].sort((a, b) => a.atMs - b.atMs);
 }
 
+/** The last one comes while there is still load. */
+function planStoreFaults({ storeFaults, durationMs }: Size, draw: Draw): Plan["storeFaults"] {
+  return spread(storeFaults, 0.9 * durationMs, draw).map((atMs) => ({ atMs, lengthMs: draw(200, 1500) }));
+}
+
 export function makePlan(seed: number, size: Size): Plan {
   const members = roles(size).map((role) => ({
     ...role,
     sends: planSends(role, size, stream(seed, `sends of ${role.name}`)),
-    faults: planFaults(size, stream(seed, `faults of ${role.name}`)),
+    // A producer has no link to a node.
+    faults: role.client === "xadd" ? [] : planFaults(size, stream(seed, `faults of ${role.name}`)),
   }));
   const draw = stream(seed, "kills");
   const kills = spread(size.kills, size.durationMs, draw).map((atMs) => ({ atMs, downMs: draw(0, 300) }));
-  return { seed, size, members, kills };
+  return { seed, size, members, kills, storeFaults: planStoreFaults(size, stream(seed, "store faults")) };
 }

@@ -6,6 +6,7 @@ import { Clock } from "./clock.js";
 import { type Fault, isCut, Path } from "./faults.js";
 import type { ChannelHistory, Reading, SendRecord } from "./history.js";
 import { CHANNELS, type Member, type Plan } from "./plan.js";
+import { actOnRewinds } from "./rewinds.js";
 import type { Client, System } from "./system.js";
 
 /** Once all has arrived, how long to listen for a late repeat. */
@@ -18,6 +19,9 @@ export interface Result {
   deliveries: number;
   cuts: number;
   kills: number;
+  storeFaults: number;
+  /** Resets of readers whose cursor a store fault had taken back. */
+  rewinds: number;
   struck: Fault["kind"][];
   seconds: number;
   findings: Findings;
@@ -34,6 +38,14 @@ function sum(numbers: number[]): number {
   return numbers.reduce((total, number) => total + number, 0);
 }
 
+function reached({ got }: Reading): number {
+  return got.at(-1)?.seq ?? got.length;
+}
+
+function resets(histories: ChannelHistory[]): number {
+  return sum(histories.flatMap(({ readings }) => readings.map((reading) => reading.resets.length)));
+}
+
 class Run {
   readonly #system: System;
   readonly #plan: Plan;
@@ -43,6 +55,7 @@ class Run {
   readonly #halt = new AbortController();
   #outcomes = 0;
   #kills = 0;
+  #storeFaults = 0;
 
   constructor(system: System, plan: Plan) {
     this.#system = system;
@@ -74,6 +87,7 @@ class Run {
     const clock = new Clock(signal);
     await Promise.all([
       this.#attempt("killing", () => this.#kill(clock)),
+      this.#attempt("upsetting the store", () => this.#upsetStore(clock)),
       ...this.#players.flatMap((player) => [
         this.#attempt(`the sends of ${player.member.name}`, () => this.#send(player, clock)),
         this.#attempt(`the faults of ${player.member.name}`, () => this.#suffer(player, clock)),
@@ -84,15 +98,21 @@ class Run {
       for (const history of this.#histories) history.stored = await this.#system.stored(history.channel);
     });
 
+    const judged = this.#histories.map((history) => ({
+      ...history,
+      readings: history.readings.map((read) => (this.#system.mayRewind ? actOnRewinds(read, history.stored) : read)),
+    }));
     const struck = this.#players.flatMap(({ path }) => path.struck);
     return {
       sends: this.#sends,
       deliveries: this.#deliveries,
       cuts: struck.filter(isCut).length,
       kills: this.#kills,
+      storeFaults: this.#storeFaults,
+      rewinds: resets(this.#histories) - resets(judged),
       struck,
       seconds: Math.round(whole.nowMs / 1000),
-      findings: check(this.#histories),
+      findings: check(judged),
       troubles: this.#troubles,
     };
   }
@@ -110,10 +130,10 @@ class Run {
   }
 
   async #seat(member: Member): Promise<void> {
-    const path = new Path(await FaultProxy.start(() => this.#system.route()), this.#system.greeting);
+    const path = new Path(await FaultProxy.start(() => this.#system.route(member.name)), this.#system.greeting);
     const readings = new Map<string, Reading>();
     for (const history of this.#histories.filter(({ channel }) => member.reads.includes(channel))) {
-      const reading = { reader: member.name, got: [], resets: 0 };
+      const reading = { reader: member.name, got: [], resets: [] };
       history.readings.push(reading);
       readings.set(history.channel, reading);
     }
@@ -150,6 +170,15 @@ class Run {
     }
   }
 
+  async #upsetStore(clock: Clock): Promise<void> {
+    for (const { atMs, lengthMs } of this.#plan.storeFaults) {
+      await clock.reach(atMs);
+      if (!this.#system.upsetStore) throw new Error("this system has no store faults");
+      await this.#system.upsetStore(lengthMs);
+      this.#storeFaults++;
+    }
+  }
+
   async #converge(clock: Clock): Promise<void> {
     for (const { client } of this.#players) client.finish?.();
     let [progress, progressAtMs] = [-1, 0];
@@ -158,7 +187,7 @@ class Run {
       if (now > progress) [progress, progressAtMs] = [now, clock.nowMs];
       const complete =
         this.#outcomes === this.#sends &&
-        this.#histories.every(({ sends, readings }) => readings.every(({ got }) => got.length >= sends.length));
+        this.#histories.every(({ sends, readings }) => readings.every((reading) => reached(reading) >= sends.length));
       return clock.nowMs - progressAtMs > (complete ? LINGER_MS : PATIENCE_MS);
     });
   }

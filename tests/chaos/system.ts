@@ -27,12 +27,16 @@ export interface System {
   /** Text that the server sends when it has accepted a client. */
   greeting: string;
   /** The port for a client's next link, or nothing while no node is up. */
-  route(): number | undefined;
+  route(client: string): number | undefined;
   join(seat: Seat): Client;
   /** `kill -9` on a node. Says whether it was still running. */
   kill(): Promise<boolean>;
   /** Starts that node again on a free port, since a stranger may have taken the old one. */
   restart(): Promise<void>;
+  /** Puts the store through its fault, and returns when it is whole again. Only a plan with store faults asks. */
+  upsetStore?(lengthMs: number): Promise<void>;
+  /** Whether that fault may take back messages that readers have seen. Otherwise every reset is a flaw. */
+  mayRewind?: boolean;
   /** All that a channel accepted, in order, read without the proxy and without the clients. */
   stored(channel: string): Promise<Entry[]>;
   close(): Promise<void>;

@@ -1,12 +1,13 @@
 /** A Redis Cluster of three primaries. */
 
+import { setTimeout as delay } from "node:timers/promises";
 import { eventually } from "./process.js";
 import { DURABLE, Fleet, freePort, type Redis } from "./redis.js";
 
 const SLOTS = 16_384;
 const PRIMARIES = 3;
-/** Few, so that a slot stays split between two primaries for a while. */
-const KEYS_A_STEP = 2;
+/** A slot's keys move in about this many steps, so that it stays split between two primaries for a while. */
+const STEPS = 4;
 
 export class Cluster {
   private constructor(
@@ -38,6 +39,14 @@ export class Cluster {
     return `redis://${this.primaries.map(({ address }) => address).join(",")}`;
   }
 
+  async ownerOf(key: string): Promise<Redis> {
+    const [asked] = this.primaries as [Redis];
+    const slot = await asked.call<number>("CLUSTER", "KEYSLOT", key);
+    const ranges = await asked.call<[number, number, [string, number]][]>("CLUSTER", "SLOTS");
+    const [, , [, port] = []] = ranges.find(([first, last]) => first <= slot && slot <= last) ?? [];
+    return this.primaries.find((redis) => redis.port === port) ?? asked;
+  }
+
   /** The primary that has each slot with a key that matches. */
   async slotsOf(pattern: string): Promise<Map<number, Redis>> {
     const owners = new Map<number, Redis>();
@@ -50,14 +59,15 @@ export class Cluster {
   }
 
   /** Moves a slot in the steps of `redis-cli --cluster reshard`, and gives the keys that went with it. */
-  async move(slot: number, from: Redis, to: Redis, betweenSteps?: () => Promise<void>): Promise<string[]> {
+  async move(slot: number, from: Redis, to: Redis, lengthMs: number): Promise<string[]> {
     const [fromId, toId] = [await from.call<string>("CLUSTER", "MYID"), await to.call<string>("CLUSTER", "MYID")];
     await to.call("CLUSTER", "SETSLOT", slot, "IMPORTING", fromId);
     await from.call("CLUSTER", "SETSLOT", slot, "MIGRATING", toId);
+    const keysAStep = Math.ceil((1 + (await from.call<number>("CLUSTER", "COUNTKEYSINSLOT", slot))) / STEPS);
     const moved: string[] = [];
     for (;;) {
-      await betweenSteps?.();
-      const keys = await from.call<string[]>("CLUSTER", "GETKEYSINSLOT", slot, KEYS_A_STEP);
+      await delay(lengthMs / STEPS);
+      const keys = await from.call<string[]>("CLUSTER", "GETKEYSINSLOT", slot, keysAStep);
       if (keys.length === 0) break;
       // Without REPLACE, so that a key that was made on both sides is an error.
       await from.call("MIGRATE", "127.0.0.1", to.port, "", 0, 5000, "KEYS", ...keys);

@@ -48,7 +48,7 @@ export async function pipeline(port: number, commands: Command[]): Promise<Reply
   for await (const chunk of socket) {
     bytes = Buffer.concat([bytes, chunk]);
     const { replies } = decode(bytes, 0, commands.length) ?? {};
-    const error = replies?.find((reply) => reply instanceof Error);
+    const error = (replies as unknown[] | undefined)?.flat().find((reply) => reply instanceof Error);
     if (error) throw error;
     if (replies) return replies;
   }

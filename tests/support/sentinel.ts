@@ -1,5 +1,6 @@
 /** A Redis primary, its replica, and three Sentinels that watch them. */
 
+import { setTimeout as delay } from "node:timers/promises";
 import { eventually } from "./process.js";
 import { Fleet, type Redis } from "./redis.js";
 
@@ -70,10 +71,18 @@ export class Sentinels {
     return this.roles();
   }
 
-  /** Kills the primary with `kill -9`, waits for the replica to be promoted, and brings it back as the new replica. */
-  async failOver(): Promise<void> {
-    const { primary, replica } = await this.roles();
+  /**
+   * Kills the primary with `kill -9`, waits for the replica to be promoted, and brings it back as the new replica.
+   * What the primary takes in its last `unreplicatedMs` is lost.
+   */
+  async failOver(unreplicatedMs: number): Promise<void> {
+    const { primary, replica } = await this.settled();
+    // A replica that was only frozen would still find the writes in its socket, and one only cut off would reconnect.
+    replica.freeze();
+    await primary.call("CLIENT", "KILL", "TYPE", "replica");
+    await delay(unreplicatedMs);
     if (!(await primary.kill())) throw new Error("the primary had ended by itself");
+    replica.thaw();
     await eventually("a failover", async () => (await this.roles()).primary === replica);
     await primary.run(["--replicaof", "127.0.0.1", String(replica.port)]);
     await this.settled();

@@ -52,10 +52,13 @@ export function joinSub(seat: Seat): Client {
   const { child, state, output } = launch(seat, ["sub", ...seat.role.reads, "--after", "0"], () => false);
   for (const reading of seat.readings.values()) {
     output.on("line", (line) => {
-      const { data, seq }: Message<string> = JSON.parse(line);
-      reading.got.push({ text: data, seq });
+      const { data, seq, cursor }: Message<string> = JSON.parse(line);
+      reading.got.push({ text: data, seq, cursor });
     });
-    state.on("line", (line) => line.startsWith("reset:") && reading.resets++);
+    state.on("line", (line) => {
+      const [, reason] = /^reset: (\w+)/.exec(line) ?? [];
+      if (reason) reading.resets.push({ reason, cursor: line.split(" ").at(-1) });
+    });
   }
   return { send: () => seat.complain("a subscriber can't send"), close: () => kill(child) };
 }

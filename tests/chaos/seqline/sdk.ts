@@ -17,8 +17,8 @@ export function joinSdk({ role, url, readings, complain }: Seat): Client {
   for (const [channel, reading] of readings) {
     client.channel<string>(channel).subscribe({
       after: "oldest",
-      onMessage: ({ data, seq }) => reading.got.push({ text: data, seq }),
-      onReset: () => reading.resets++,
+      onMessage: ({ data, seq, cursor }) => reading.got.push({ text: data, seq, cursor }),
+      onReset: (reset) => reading.resets.push(reset),
     });
   }
   return {

@@ -1,37 +1,93 @@
-/** Seqline as one node on SQLite. */
+/** Seqline: one node on SQLite, or three on Redis. */
 
 import type { Page } from "seqline";
 import { Server } from "../../support/server.js";
 import type { Entry } from "../history.js";
 import { type System, TIMING } from "../system.js";
 import { joinPub, joinSub } from "./commands.js";
+import { joinProducer } from "./producer.js";
 import { joinSdk } from "./sdk.js";
+import { INGEST_STREAM, type Topology } from "./topologies.js";
 
 const CLIENTS = { sdk: joinSdk, pub: joinPub, sub: joinSub };
+const NODES_ON_REDIS = 3;
+const REDIS_SETTINGS = {
+  SEQLINE_REDIS_TIMEOUT: "1s",
+  SEQLINE_REDIS_POLL_INTERVAL: "500ms",
+  SEQLINE_INGEST_STREAM: INGEST_STREAM,
+  SEQLINE_INGEST_LEASE: "1s",
+};
 
 async function readAll(server: Server, channel: string): Promise<Entry[]> {
   const entries: Entry[] = [];
   for (let after = "oldest"; ; ) {
     const path = `channels/${encodeURIComponent(channel)}/messages?limit=200&after=${after}`;
     const page: Page<string> = await (await server.request("GET", path)).json();
-    entries.push(...page.messages.map(({ data, seq }) => ({ text: data, seq })));
+    entries.push(...page.messages.map(({ data, seq, cursor }) => ({ text: data, seq, cursor })));
     if (!page.more) return entries;
     after = page.cursor;
   }
 }
 
-export async function startSeqline(): Promise<System> {
-  const server = await Server.start({ env: { SEQLINE_HEARTBEAT: `${TIMING.heartbeatMs}ms` } });
+/** The least sticky load balancer: each link of a client goes to the next node that is up. */
+function balance(nodes: Server[]): System["route"] {
+  const latest = new Map<string, number>();
+  return (client) => {
+    const next = (latest.get(client) ?? latest.size) + 1;
+    const index = nodes.map((_, step) => (next + step) % nodes.length).find((at) => nodes[at]?.port);
+    if (index === undefined) return undefined;
+    latest.set(client, index);
+    return nodes[index]?.port;
+  };
+}
+
+/** The system owns `redis` from here on. */
+export async function startSeqline(redis?: Topology): Promise<System> {
+  const env = { SEQLINE_HEARTBEAT: `${TIMING.heartbeatMs}ms`, ...(redis && { ...REDIS_SETTINGS, ...redis.env }) };
+  const nodes: Server[] = [];
+  const close = async () => {
+    await Promise.all(nodes.map((node) => node.close()));
+    await redis?.close();
+  };
+  try {
+    while (nodes.length < (redis ? NODES_ON_REDIS : 1)) nodes.push(await Server.start({ env }));
+  } catch (error) {
+    await close();
+    throw error;
+  }
+
+  let kills = 0;
+  const victim = () => nodes[kills % nodes.length] as Server;
+  let upset: Promise<void> | undefined;
   return {
     greeting: '"welcome"',
-    route: () => server.port || undefined,
-    join: (seat) => CLIENTS[seat.role.client](seat),
+    route: balance(nodes),
+    join: (seat) => (seat.role.client === "xadd" ? joinProducer(seat, redis) : CLIENTS[seat.role.client](seat)),
     kill() {
-      server.port = 0;
-      return server.kill();
+      kills++;
+      victim().port = 0;
+      return victim().kill();
     },
-    restart: () => server.run(),
-    stored: (channel) => readAll(server, channel),
-    close: () => server.close(),
+    async restart() {
+      // A node refuses to start while Redis is away. A refusal at any other time fails the run.
+      for (let excuse = upset; ; excuse = upset) {
+        try {
+          return await victim().run();
+        } catch (error) {
+          excuse ??= upset;
+          if (!excuse) throw error;
+          await excuse;
+        }
+      }
+    },
+    async upsetStore(lengthMs) {
+      if (!redis) throw new Error("SQLite has no faults but the server's");
+      upset = redis.upset(lengthMs);
+      await upset;
+      upset = undefined;
+    },
+    mayRewind: redis?.mayRewind,
+    stored: (channel) => readAll(victim(), channel),
+    close,
   };
 }

@@ -26,7 +26,8 @@ function joinSocketIo({ role, url, readings }: Seat): Client {
   socket.on("message", (channel: string, text: string) => readings.get(channel)?.got.push({ text }));
   let connections = 0;
   socket.on("connect", () => {
-    if (connections++ > 0 && !socket.recovered) for (const reading of readings.values()) reading.resets++;
+    if (connections++ === 0 || socket.recovered) return;
+    for (const reading of readings.values()) reading.resets.push({ reason: "not recovered" });
   });
   return {
     send(channel, text, tell) {
