@@ -1,8 +1,10 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
+const SOURCE = fileURLToPath(new URL("sdk/src", import.meta.url));
+
 export default defineConfig({
-  resolve: { alias: { seqline: fileURLToPath(new URL("sdk/src/index.ts", import.meta.url)) } },
+  resolve: { alias: [{ find: /^seqline(\/.+)?$/, replacement: `${SOURCE}$1/index.ts` }] },
   test: {
     include: ["sdk/test/**/*.test.ts", "tests/**/*.test.ts"],
     testTimeout: 60_000,

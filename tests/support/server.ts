@@ -8,8 +8,8 @@ import type { Message } from "seqline";
 import { announcedPort, kill } from "./process.js";
 
 export const BINARY = process.env.SEQLINE_BIN ?? fileURLToPath(new URL("../../target/debug/seqline", import.meta.url));
-const API_KEY = "an-api-key-that-only-tests-ever-use";
-const TOKEN_SECRET = "a-token-secret-that-only-tests-ever-use";
+export const API_KEY = "an-api-key-that-only-tests-ever-use";
+export const TOKEN_SECRET = "a-token-secret-that-only-tests-ever-use";
 
 /** Taken before any test moves the device's clock, since the backend's stays right. */
 const backendNow = Date.now;
