@@ -4,6 +4,7 @@
  */
 
 import fc from "fast-check";
+import type { TransportName } from "seqline";
 import { expect, test, vi } from "vitest";
 import { ACTIONS, LOSSES, MISHAPS, type Reader, type Step, World } from "./support/world.js";
 
@@ -43,10 +44,14 @@ function expectSendersOrder({ stages, sends }: World): void {
   }
 }
 
-async function run(steps: [Step | undefined, number, number][], chance: () => number): Promise<void> {
+async function run(
+  transports: TransportName[],
+  steps: [Step | undefined, number, number][],
+  chance: () => number,
+): Promise<void> {
   vi.clearAllTimers();
   vi.spyOn(Math, "random").mockImplementation(chance);
-  const world = new World();
+  const world = new World(transports);
   for (const [step, who, choice] of steps) {
     const stage = world.stages[who];
     if (stage) await step?.(world, stage, choice);
@@ -64,12 +69,17 @@ async function run(steps: [Step | undefined, number, number][], chance: () => nu
   expect(vi.getTimerCount(), "timers after close").toBe(0);
 }
 
-test.each([
-  ["cuts, late bytes, lost acks and store errors", MISHAPS],
-  ["all of those with trimming and rewinds", { ...MISHAPS, ...LOSSES }],
+const EVERYTHING = { ...MISHAPS, ...LOSSES };
+
+test.each<[string, Record<string, Step>, TransportName[], number]>([
+  ["cuts, late bytes, lost acks and store errors", MISHAPS, ["websocket"], RUNS],
+  ["all of those with trimming and rewinds", EVERYTHING, ["websocket"], RUNS],
+  ["all of those over SSE", EVERYTHING, ["sse"], RUNS / 10],
+  ["all of those over long-poll", EVERYTHING, ["poll"], RUNS / 10],
+  ["all of those with switches of transport", EVERYTHING, ["websocket", "sse", "poll"], RUNS / 10],
 ])(
   "the promises hold through %s",
-  async (_name, faults) => {
+  async (_name, faults, transports, runs) => {
     const all = { ...ACTIONS, ...faults };
     const name = fc.oneof(fc.constantFrom(...Object.keys(ACTIONS)), fc.constantFrom(...Object.keys(faults)));
     const steps = fc.array(fc.tuple(name, fc.nat(1), fc.nat(1000)), { maxLength: 120, size: "max" });
@@ -78,11 +88,12 @@ test.each([
       // Multiples of the golden ratio spread evenly, and replay with the seed.
       const chance = (): number => (++draws * 0.618034) % 1;
       return run(
+        transports,
         named.map(([step, who, choice]) => [all[step], who, choice]),
         chance,
       );
     });
-    await fc.assert(property, { seed: SEED, numRuns: RUNS });
+    await fc.assert(property, { seed: SEED, numRuns: Math.ceil(runs) });
   },
   RUNS * 200,
 );

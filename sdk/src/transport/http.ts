@@ -58,14 +58,14 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
       });
     };
 
-    const reopen = (): void => {
+    /** The next `flush` opens another, so that all changes until then share it. */
+    const dropDownlink = (): void => {
       downlink?.();
       downlink = undefined;
-      queueMicrotask(flush);
     };
 
     const answered = (frame?: ServerFrame): void => {
-      if (frame?.type === "subscribed" && subscriptions.place(frame)) reopen();
+      if (frame?.type === "subscribed" && subscriptions.place(frame)) dropDownlink();
       // A subscription lives for a moment on the uplink too, but what it brings there comes again on the downlink.
       if (frame?.type !== "message" && frame?.type !== "reset") events.onFrame(frame);
     };
@@ -81,7 +81,7 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
         }
         const lines = queue.splice(0, count);
         // A pong proves only the uplink. A downlink that is new needs no proof.
-        if (lines.includes(PING)) reopen();
+        if (lines.includes(PING)) dropDownlink();
         const deadlines = 1 + Math.min(15, lines.join().length / BYTES_PER_DEADLINE);
         uplink = post("poll", lines, deadlines, answered, () => {
           uplink = undefined;
@@ -90,7 +90,7 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
       const placed = downlink ? [] : subscriptions.placed;
       if (route === "stream" || placed.length > 0) {
         const delivered = (frame?: ServerFrame): void => events.onFrame(frame && subscriptions.follow(frame));
-        downlink ??= post(route, placed.map(encode), 1, delivered, reopen);
+        downlink ??= post(route, placed.map(encode), 1, delivered, dropDownlink);
       }
     };
 
@@ -103,7 +103,7 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
         subscriptions.byChannel.set(frame.channel, frame);
         queue.push(`${encode(frame)}\n${encode({ type: "unsubscribe", channel: frame.channel })}`);
       } else if (frame.type === "unsubscribe") {
-        if (subscriptions.byChannel.delete(frame.channel)) reopen();
+        if (subscriptions.byChannel.delete(frame.channel)) dropDownlink();
       } else if (frame.type !== "pong") queue.push(encode(frame));
       queueMicrotask(flush);
     };

@@ -1,6 +1,7 @@
 /** Two clients, one channel and every kind of bad luck, with a record of all that each party saw. */
 
-import type { Send, SubscribeOptions } from "seqline";
+import type { Send, SubscribeOptions, TransportName } from "seqline";
+import { Gateway } from "./gateway.js";
 import { failAfterStoring, failWith, ignore, loseAnswer, ScriptedServer } from "./server.js";
 import { moveDeviceClock, pass, type Stage, sleep, start } from "./stage.js";
 
@@ -25,13 +26,15 @@ export class World {
   historyLost = false;
   rewound = false;
 
-  constructor() {
+  constructor(transports: TransportName[]) {
     this.server.pageMessages = 4;
     this.server.dedupeMs = 200_000;
     // As on the real server, this is what keeps late bytes from outliving the dedupe window.
     this.server.patienceMs = 60_000;
+    const { fetch } = new Gateway(this.server);
+    const outbox = { maxMessages: 25, maxAgeMs: 300_000 };
     this.stages = ["alice", "bob"].map((token) =>
-      start({ token, backoff: { jitter: "full" }, outbox: { maxMessages: 25, maxAgeMs: 300_000 } }, this.server),
+      start({ token, transports, fetch, backoff: { jitter: "full" }, outbox }, this.server),
     );
   }
 
