@@ -31,6 +31,11 @@ pub trait Dialect {
     /// The WebSocket's path, or `None` for plain TCP.
     fn path(&self, role: &Role) -> Option<String>;
 
+    /// The path and the body of a POST that is answered with an event stream, if that is used in place of a socket.
+    fn stream(&self, _: &Role) -> Option<(String, String)> {
+        None
+    }
+
     /// Writes what a new connection says first. Returns [`Heard::Ready`] if no answer is to come.
     fn open(&self, role: &Role, out: &mut Writer) -> Heard;
 

@@ -12,4 +12,4 @@ mod seqline;
 pub use dialect::{Dialect, Heard, Role, Writer};
 pub use load::{Event, Load};
 pub use scenarios::{Latencies, Pacer, Rate, Stopwatch, acknowledged, fan_out, latency};
-pub use seqline::{Credentials, Seqline};
+pub use seqline::{Credentials, Routed, Seqline};

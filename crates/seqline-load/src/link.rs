@@ -16,6 +16,8 @@ enum Framing {
     Handshake,
     WebSocket,
     Lines,
+    StreamHead,
+    Chunks,
 }
 
 pub(crate) struct Link {
@@ -25,6 +27,8 @@ pub(crate) struct Link {
     framing: Framing,
     /// The start of a frame whose end hasn't come.
     rest: Vec<u8>,
+    /// The start of an event whose end is in a later chunk.
+    event: Vec<u8>,
     order: Order,
 }
 
@@ -44,17 +48,22 @@ impl Link {
     /// Returns the link, and what it has heard already.
     pub(crate) fn new(stream: TcpStream, host: &str, role: Role, dialect: &dyn Dialect) -> (Self, Heard) {
         let mut out = Writer::default();
-        let (framing, heard) = match dialect.path(&role) {
-            Some(path) => {
+        let (framing, heard) = match (dialect.stream(&role), dialect.path(&role)) {
+            (Some((path, body)), _) => {
+                let length = body.len();
+                out.raw(&format!("POST {path} HTTP/1.1\r\nHost: {host}\r\nContent-Length: {length}\r\n\r\n{body}"));
+                (Framing::StreamHead, Heard::Nothing)
+            }
+            (None, Some(path)) => {
                 out.raw(&format!(
                     "GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
                      Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: c2VxbGluZS1sb2FkLWtleQ==\r\n\r\n"
                 ));
                 (Framing::Handshake, Heard::Nothing)
             }
-            None => (Framing::Lines, dialect.open(&role, &mut out)),
+            (None, None) => (Framing::Lines, dialect.open(&role, &mut out)),
         };
-        (Self { stream, role, out, framing, rest: Vec::new(), order: Order::default() }, heard)
+        (Self { stream, role, out, framing, rest: Vec::new(), event: Vec::new(), order: Order::default() }, heard)
     }
 
     /// The number of the message that is due, once one has come.
@@ -106,6 +115,19 @@ impl Link {
                 report(dialect.open(&self.role, &mut self.out), on);
                 return Ok(Some(end + 4));
             }
+            Framing::StreamHead => {
+                let Some(end) = memmem::find(input, b"\r\n\r\n") else { return Ok(None) };
+                let status = String::from_utf8_lossy(&input[..end.min(12)]);
+                ensure!(status == "HTTP/1.1 200", "the server answered a stream with {status}");
+                self.framing = Framing::Chunks;
+                return Ok(Some(end + 4));
+            }
+            Framing::Chunks => {
+                let Some((chunk, used)) = http_chunk(input)? else { return Ok(None) };
+                ensure!(!chunk.is_empty(), "the server ended a stream");
+                self.take_events(chunk, dialect, on)?;
+                return Ok(Some(used));
+            }
             Framing::Lines => {
                 let Some(end) = memchr::memrchr(b'\n', input) else { return Ok(None) };
                 (&input[..=end], end + 1)
@@ -123,6 +145,29 @@ impl Link {
                 (if input[0] & 8 == 0 { payload } else { &[] }, used)
             }
         };
+        self.hear(payload, dialect, on)?;
+        Ok(Some(used))
+    }
+
+    fn take_events(&mut self, chunk: &[u8], dialect: &dyn Dialect, on: &mut impl FnMut(Event)) -> Result<()> {
+        let mut start = 0;
+        for end in memchr_iter(b'\n', chunk) {
+            let mut joined = std::mem::take(&mut self.event);
+            let mut line = &chunk[start..end];
+            if !joined.is_empty() {
+                joined.extend_from_slice(line);
+                line = &joined;
+            }
+            self.hear(line.strip_prefix(b"data: ").unwrap_or_default(), dialect, on)?;
+            start = end + 1;
+        }
+        self.event.extend_from_slice(&chunk[start..]);
+        // A stream goes one way, so pings get no answer.
+        self.out.0.clear();
+        Ok(())
+    }
+
+    fn hear(&mut self, payload: &[u8], dialect: &dyn Dialect, on: &mut impl FnMut(Event)) -> Result<()> {
         let mut delivered = false;
         for stamp in memchr_iter(MARKER, payload).filter_map(|at| Stamp::decode(&payload[at + 1..])) {
             self.order.take(stamp.number)?;
@@ -132,7 +177,7 @@ impl Link {
         if !delivered && !payload.is_empty() {
             report(dialect.hear(&self.role, &String::from_utf8_lossy(payload), &mut self.out)?, on);
         }
-        Ok(Some(used))
+        Ok(())
     }
 }
 
@@ -142,6 +187,13 @@ fn report(heard: Heard, on: &mut impl FnMut(Event)) {
         Heard::Ready(cursor) => on(Event::Ready(cursor)),
         Heard::Acks(count) => on(Event::Acks(count)),
     }
+}
+
+/// A chunk of an HTTP body, if all of it is there: its content and its whole size.
+fn http_chunk(input: &[u8]) -> Result<Option<(&[u8], usize)>> {
+    let Some(end) = memchr::memchr(b'\n', input) else { return Ok(None) };
+    let length = usize::from_str_radix(str::from_utf8(&input[..end])?.trim_end(), 16).context("a malformed chunk")?;
+    Ok(input[end + 1..].get(..length + 2).map(|chunk| (&chunk[..length], end + length + 3)))
 }
 
 /// A server's frame: its payload and its whole size. A library would copy and validate each, and become the limit.

@@ -30,7 +30,25 @@ pub struct Seqline {
     pub random_ids: bool,
 }
 
+/// Speaks it under a path prefix, or with subscribers on SSE.
+#[derive(Clone)]
+pub struct Routed {
+    /// All else.
+    pub seqline: Seqline,
+    /// The server's `path_prefix`.
+    pub path_prefix: String,
+    /// Whether subscribers use `/v1/stream`. Publishers always use a WebSocket.
+    pub sse: bool,
+}
+
 impl Seqline {
+    fn greeting(&self, role: &Role) -> Vec<String> {
+        let channel = format!("{}{}", self.prefix, role.channel);
+        let subscribe = role.subscribes.then(|| json!({"type": "subscribe", "channel": channel, "after": role.after}));
+        let hello = json!({"type": "hello", "token": self.token(role)});
+        [hello].into_iter().chain(subscribe).map(|frame| frame.to_string()).collect()
+    }
+
     fn token(&self, role: &Role) -> String {
         match if role.subscribes { &self.subscribers } else { &self.publishers } {
             Credentials::ApiKey(key) => key.clone(),
@@ -59,11 +77,7 @@ impl Dialect for Seqline {
     }
 
     fn open(&self, role: &Role, out: &mut Writer) -> Heard {
-        out.text(&json!({"type": "hello", "token": self.token(role)}).to_string());
-        if role.subscribes {
-            let channel = format!("{}{}", self.prefix, role.channel);
-            out.text(&json!({"type": "subscribe", "channel": channel, "after": role.after}).to_string());
-        }
+        self.greeting(role).iter().for_each(|frame| out.text(frame));
         Heard::Nothing
     }
 
@@ -92,5 +106,28 @@ impl Dialect for Seqline {
             }
             _ => bail!("the server said: {frame:.300}"),
         })
+    }
+}
+
+impl Dialect for Routed {
+    fn path(&self, role: &Role) -> Option<String> {
+        self.seqline.path(role).map(|path| format!("{}{path}", self.path_prefix))
+    }
+
+    fn stream(&self, role: &Role) -> Option<(String, String)> {
+        let request = || (format!("{}/v1/stream", self.path_prefix), self.seqline.greeting(role).join("\n"));
+        (self.sse && role.subscribes).then(request)
+    }
+
+    fn open(&self, role: &Role, out: &mut Writer) -> Heard {
+        self.seqline.open(role, out)
+    }
+
+    fn publish(&self, role: &Role, channel: usize, payloads: &[String], out: &mut Writer) {
+        self.seqline.publish(role, channel, payloads, out);
+    }
+
+    fn hear(&self, role: &Role, frame: &str, out: &mut Writer) -> Result<Heard> {
+        self.seqline.hear(role, frame, out)
     }
 }

@@ -14,10 +14,14 @@ pub struct Config {
     pub token_secret: String,
     /// The origins whose pages may call. `None` allows all, which is safe because tokens aren't sent unasked.
     pub allowed_origins: Option<Vec<String>>,
+    /// What every route's path begins with, such as `/a/b`. Empty for none.
+    pub path_prefix: String,
     /// Access by channel. The first match applies.
     pub rules: Vec<Rule>,
     /// How long a direction may be idle before the server pings.
     pub heartbeat: Duration,
+    /// How long a poll waits for news.
+    pub poll_hold: Duration,
     /// How often retention is applied.
     pub sweep_interval: Duration,
     /// How long a stopping server waits for its connections.
@@ -33,12 +37,19 @@ impl Config {
             api_key: api_key.into(),
             token_secret: token_secret.into(),
             allowed_origins: None,
+            path_prefix: String::new(),
             rules: Vec::new(),
             heartbeat: Duration::from_secs(15),
+            poll_hold: Duration::from_secs(25),
             sweep_interval: Duration::from_secs(1),
             shutdown_timeout: Duration::from_secs(10),
             limits: Limits::default(),
         }
+    }
+
+    /// How long a client may give no sign of life.
+    pub(crate) fn silence(&self) -> Duration {
+        self.heartbeat * 5 / 2
     }
 }
 

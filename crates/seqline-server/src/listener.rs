@@ -1,6 +1,6 @@
 //! Accepts sockets and speaks HTTP on them. `axum::serve` would set neither a header timeout nor socket options.
 
-use std::{io, pin::pin, sync::Arc, time::Duration};
+use std::{future::poll_fn, io, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use axum::Router;
 use hyper::server::conn::http1;
@@ -8,7 +8,10 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use tokio::net::{TcpListener, TcpStream};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::{Instant, sleep},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::node::Node;
@@ -32,14 +35,16 @@ pub(crate) async fn accept_until(
         };
         match accepted {
             Ok((stream, _)) => {
-                let timeout = node.config.limits.header_timeout;
-                node.sockets.spawn(serve(stream, router.clone(), timeout, stopping.clone()));
+                let (config, timeout) = (&node.config, node.config.limits.header_timeout);
+                let patience = config.silence() + timeout;
+                tune(&stream, patience);
+                node.sockets.spawn(unless_stalled(patience, serve(stream, router.clone(), timeout, stopping.clone())));
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 // Out of file descriptors, most likely. Trying again at once would only spin.
                 tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(250)).await;
+                sleep(Duration::from_millis(250)).await;
             }
         }
     }
@@ -47,13 +52,39 @@ pub(crate) async fn accept_until(
     stopping.cancel();
 }
 
-async fn serve(stream: TcpStream, router: Router, header_timeout: Duration, stopping: CancellationToken) {
-    // A socket that refuses an option is still served.
+/// A socket that refuses an option is still served.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn tune(stream: &TcpStream, patience: Duration) {
     let _ = stream.set_nodelay(true);
-    // Without this the kernel buffers megabytes for a stalled reader, and hides that a slow one is draining.
     #[cfg(target_os = "linux")]
-    let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(64 << 10);
+    {
+        let socket = socket2::SockRef::from(stream);
+        // Without this the kernel buffers megabytes for a stalled reader, and hides that a slow one is draining.
+        let _ = socket.set_tcp_notsent_lowat(64 << 10);
+        // A stream's client never answers, so only unacknowledged pings show that it has vanished.
+        let _ = socket.set_tcp_user_timeout(Some(patience));
+    }
+}
 
+/// Gives up on work that nothing has woken for `patience`. Hyper would wait for ever to write to a reader that stalls.
+async fn unless_stalled(patience: Duration, work: impl Future<Output = ()>) {
+    let (mut work, mut timer, mut woken) = (pin!(work), pin!(sleep(patience)), Instant::now());
+    poll_fn(|cx| {
+        if !timer.is_elapsed() {
+            woken = Instant::now();
+        }
+        while timer.as_mut().poll(cx).is_ready() {
+            if woken + patience <= timer.deadline() {
+                return Poll::Ready(());
+            }
+            timer.as_mut().reset(woken + patience);
+        }
+        work.as_mut().poll(cx)
+    })
+    .await;
+}
+
+async fn serve(stream: TcpStream, router: Router, header_timeout: Duration, stopping: CancellationToken) {
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(header_timeout).max_buf_size(HEAD_BYTES);
     let mut http =

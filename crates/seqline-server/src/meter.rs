@@ -47,6 +47,16 @@ impl Bucket {
         taken
     }
 
+    /// Takes `wanted` tokens on credit, and returns how long they take to come in. Past `longest` it takes none.
+    fn borrow(&mut self, wanted: usize, longest: Duration, rate: Rate, now: Instant) -> Duration {
+        let tokens = self.level(rate, now) - wanted as f64;
+        let wait = rate.time_for((-tokens).ceil() as usize);
+        if wait <= longest {
+            *self = Self { tokens, at: now.max(self.at) };
+        }
+        wait
+    }
+
     fn level(&self, rate: Rate, now: Instant) -> f64 {
         (self.tokens + (now - self.at).as_secs_f64() * rate.per_second as f64).min(rate.burst as f64)
     }
@@ -90,6 +100,21 @@ impl Meters {
         }
     }
 
+    /// Admits the frames of an HTTP request, and says how long they must wait, which is `longest` at most.
+    pub(crate) fn book_frames(
+        &self,
+        user: &UserId,
+        count: usize,
+        longest: Duration,
+        now: Instant,
+    ) -> Result<Duration, Error> {
+        let rate = self.requests.rate;
+        match self.requests.with(user, now, |bucket| bucket.borrow(count, longest, rate, now)) {
+            wait if wait > longest => Err(rate.exceeded("frames", "frames_per_second").retry_after(wait)),
+            wait => Ok(wait),
+        }
+    }
+
     /// Forgets full buckets, which say no more than a missing one.
     pub(crate) fn tidy(&self, now: Instant) {
         for Buckets { rate, by_user } in [&self.sends, &self.requests] {
@@ -100,6 +125,10 @@ impl Meters {
 
 impl Buckets {
     fn take(&self, user: &UserId, wanted: usize, now: Instant) -> usize {
-        self.by_user.lock().entry(user.clone()).or_insert(Bucket::full(self.rate, now)).take(wanted, self.rate, now)
+        self.with(user, now, |bucket| bucket.take(wanted, self.rate, now))
+    }
+
+    fn with<T>(&self, user: &UserId, now: Instant, act: impl FnOnce(&mut Bucket) -> T) -> T {
+        act(self.by_user.lock().entry(user.clone()).or_insert(Bucket::full(self.rate, now)))
     }
 }

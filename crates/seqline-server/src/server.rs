@@ -6,7 +6,7 @@ use axum::Router;
 use seqline_store::Store;
 use tokio::{net::TcpListener, time};
 
-use crate::{Config, Connection, api, listener, node::Node};
+use crate::{Config, Connection, api, connection::Carrier, listener, node::Node};
 
 /// How often rings drop their old frames and idle meters go.
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
@@ -45,7 +45,7 @@ impl Server {
 
     /// A connection for a transport of your own, which must also run [`Server::keep_house`].
     pub fn connect(&self) -> Connection {
-        Connection::new(self.node.clone())
+        Connection::new(self.node.clone(), Carrier::WebSocket)
     }
 
     /// Applies retention, polls heads and frees what is idle, for as long as it is polled.

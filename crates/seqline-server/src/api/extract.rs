@@ -1,18 +1,21 @@
 //! Takes the caller, the channel and the body out of a request, with errors in Seqline's own shape.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::HttpBody,
     extract::{FromRequest, FromRequestParts, Path, Request},
-    http::{header, request::Parts},
+    http::{HeaderMap, header, request::Parts},
 };
 use http_body_util::BodyExt;
 use seqline_protocol::{Channel, Error, ErrorCode};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
 use super::Failure;
 use crate::{auth::Identity, node::Node};
+
+/// The slowest body that is waited for, so that a trickle can't hold a request open for days.
+const LEAST_BYTES_PER_SECOND: f64 = 500.0;
 
 /// Whoever the `Authorization` header says is calling.
 pub(super) struct Caller(pub(super) Identity);
@@ -28,6 +31,15 @@ impl Caller {
     }
 }
 
+/// The credential in the `Authorization` header, if there is such a header.
+pub(crate) fn bearer(headers: &HeaderMap) -> Result<Option<&str>, Error> {
+    let Some(value) = headers.get(header::AUTHORIZATION) else { return Ok(None) };
+    match value.to_str().ok().and_then(|value| value.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(Some(token.trim())),
+        _ => Err(no_credential()),
+    }
+}
+
 fn no_credential() -> Error {
     Error::new(ErrorCode::Unauthorized, "send the API key or a user's token, as `Authorization: Bearer …`")
 }
@@ -36,15 +48,9 @@ impl FromRequestParts<Arc<Node>> for Caller {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, Failure> {
-        let Some(value) = parts.headers.get(header::AUTHORIZATION) else { return Ok(Self(Identity::Guest)) };
-        match value.to_str().ok().and_then(|value| value.split_once(' ')) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                let identity = node.auth.identify(Some(token.trim()))?;
-                identity.user().map(|user| node.meters.admit_request(user, Instant::now())).transpose()?;
-                Ok(Self(identity))
-            }
-            _ => Err(no_credential().into()),
-        }
+        let identity = node.auth.identify(bearer(&parts.headers)?)?;
+        identity.user().map(|user| node.meters.admit_request(user, Instant::now())).transpose()?;
+        Ok(Self(identity))
     }
 }
 
@@ -61,21 +67,24 @@ impl FromRequestParts<Arc<Node>> for Named {
     }
 }
 
-/// The body as text, whatever its content type, within the limits on its size and its pauses.
-pub(super) struct Text(pub(super) String);
+/// The body as text, whatever its content type, within the limits on its size and its pace.
+pub(crate) struct Text(pub(crate) String);
 
 impl FromRequest<Arc<Node>> for Text {
     type Rejection = Failure;
 
     async fn from_request(request: Request, node: &Arc<Node>) -> Result<Self, Failure> {
         let (limits, mut body, mut bytes) = (&node.config.limits, request.into_body(), Vec::new());
+        let started = Instant::now();
         loop {
             if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > limits.frame_size as u64 {
                 let message = format!("a request may have {} bytes at most (limits.frame_size)", limits.frame_size);
                 return Err(Error::new(ErrorCode::TooLarge, message).into());
             }
-            let stalled = |_| Error::new(ErrorCode::Timeout, "the request's body stalled (limits.header_timeout)");
-            let Some(frame) = timeout(limits.header_timeout, body.frame()).await.map_err(stalled)? else { break };
+            let earned = started + Duration::from_secs_f64(bytes.len() as f64 / LEAST_BYTES_PER_SECOND);
+            let deadline = earned.min(Instant::now()) + limits.header_timeout;
+            let slow = |_| Error::new(ErrorCode::Timeout, "the request's body came too slowly (limits.header_timeout)");
+            let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(slow)? else { break };
             let frame = frame.map_err(|_| Error::new(ErrorCode::BadRequest, "the request's body was cut off"))?;
             bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         }

@@ -35,7 +35,7 @@ pub(super) async fn cors(State(node): State<Arc<Node>>, request: Request, next: 
     let mut response = if request.method() == Method::OPTIONS {
         let allowed = [
             (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
-            (header::ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, Content-Type, Idempotency-Key"),
+            (header::ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, Content-Type, Idempotency-Key, Last-Event-ID"),
             (header::ACCESS_CONTROL_MAX_AGE, "7200"),
         ];
         (StatusCode::NO_CONTENT, allowed).into_response()

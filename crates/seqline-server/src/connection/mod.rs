@@ -1,5 +1,6 @@
 //! One client's connection, whatever carries its frames. It touches no socket: a transport feeds it and polls it.
 
+mod exchange;
 mod heartbeat;
 mod lanes;
 mod output;
@@ -18,12 +19,14 @@ use std::{
 use seqline_protocol::{ClientFrame, Error, ErrorCode, Incoming, Reply, Request, Unreadable, Unsubscribed};
 use tokio::time::{self, Instant, Sleep};
 
+pub(crate) use exchange::Exchange;
 pub use output::{Close, Output};
 pub(crate) use output::{refuse, send};
 
 use self::{
     heartbeat::{Beat, Heartbeat},
     lanes::Lanes,
+    output::confirm,
     requests::Done,
     session::Session,
     subscriptions::Subscriptions,
@@ -40,12 +43,29 @@ const RESULT_BYTES: usize = 256;
 
 type Received = Result<ClientFrame<Incoming>, Unreadable>;
 
+/// What carries a connection, as far as the connection has to know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Carrier {
+    WebSocket,
+    /// An HTTP request whose response stays open.
+    Stream,
+    /// An HTTP request that ends with its answers, or with news.
+    Poll,
+}
+
+impl Carrier {
+    fn is_request(self) -> bool {
+        matches!(self, Self::Stream | Self::Poll)
+    }
+}
+
 /// The server's side of a connection.
 ///
 /// A transport passes on what it reads while [`Connection::wants_input`] holds, and calls [`Connection::poll`] after
 /// that, after its output has drained, and whenever its task is woken, even while its output is full.
 pub struct Connection {
     node: Arc<Node>,
+    carrier: Carrier,
     bell: Arc<Bell>,
     session: Session,
     heartbeat: Heartbeat,
@@ -54,11 +74,13 @@ pub struct Connection {
     inbox: VecDeque<(Received, usize)>,
     lanes: Lanes,
     subscriptions: Subscriptions,
+    /// A request's deliveries wait until all its frames are answered.
+    delivers: bool,
     timer: Pin<Box<Sleep>>,
 }
 
 impl Connection {
-    pub(crate) fn new(node: Arc<Node>) -> Self {
+    pub(crate) fn new(node: Arc<Node>, carrier: Carrier) -> Self {
         let (now, bell) = (Instant::now(), Arc::<Bell>::default());
         let registration = node.registry.register(bell.clone());
         Self {
@@ -68,8 +90,10 @@ impl Connection {
             inbox: VecDeque::new(),
             lanes: Lanes::default(),
             subscriptions: Subscriptions::default(),
+            delivers: !carrier.is_request(),
             timer: Box::pin(time::sleep_until(now + node.config.limits.hello_timeout)),
             node,
+            carrier,
             bell,
         }
     }
@@ -96,7 +120,7 @@ impl Connection {
             (_, Ok(ClientFrame { request: Request::Pong, .. })) => {}
             // Behind a `hello` that hasn't run yet, a ping keeps its place.
             (Ok(()), Ok(ClientFrame { request: Request::Ping, reference })) if self.session.identity().is_some() => {
-                send(output, reference, Reply::Pong);
+                confirm(output, reference, Reply::Pong);
             }
             (Ok(()), received) => self.enqueue(weight, received),
             (Err(error), Err(unreadable)) => self.enqueue(0, Err(Unreadable { error, ..unreadable })),
@@ -120,9 +144,7 @@ impl Connection {
         let (now, room) = (Instant::now(), output.room());
         self.bell.listen(cx.waker());
         if let Err(ending) = self.advance(cx, now, output) {
-            let close = Close::after(&ending.error);
-            refuse(output, ending);
-            return Poll::Ready(close);
+            return Poll::Ready(self.end(ending, output));
         }
         if output.room() < room {
             self.heartbeat.spoke(now);
@@ -148,6 +170,13 @@ impl Connection {
         }
     }
 
+    fn end(&self, ending: Unreadable, output: &mut impl Output) -> Close {
+        let close = Close::after(&ending.error);
+        // Where no close code follows, the lack of a `ref` tells the end from the refusal of one request.
+        refuse(output, if self.carrier == Carrier::WebSocket { ending } else { ending.error.into() });
+        close
+    }
+
     fn enqueue(&mut self, bytes: usize, received: Received) {
         self.inbox.push_back((received, self.throttle.hold(bytes)));
     }
@@ -161,7 +190,9 @@ impl Connection {
             self.heartbeat.heard(now);
         }
         match self.heartbeat.check(now) {
-            Beat::Ping if self.session.identity().is_some() => send(output, None, Reply::Ping),
+            Beat::Ping if self.session.identity().is_some() && self.carrier != Carrier::Poll => {
+                confirm(output, None, Reply::Ping);
+            }
             Beat::Silent => return Err(Error::new(ErrorCode::Timeout, "two heartbeats went unanswered").into()),
             Beat::Ping | Beat::Fine => {}
         }
@@ -175,7 +206,9 @@ impl Connection {
             self.throttle.release(held);
             self.finish(done, output);
         }
-        self.subscriptions.poll(cx, &self.node.hub, &self.bell, output);
+        if self.delivers {
+            self.subscriptions.poll(cx, &self.node.hub, &self.bell, output);
+        }
         if stopping && !self.lanes.is_running() { Err(shutting_down().into()) } else { Ok(()) }
     }
 
@@ -220,15 +253,18 @@ impl Connection {
         let address = |error| Unreadable { reference: frame.reference.clone(), channel: None, error };
         let bad = |message| address(Error::new(ErrorCode::BadRequest, message));
         match (&frame.request, self.session.identity().is_some()) {
-            (Request::Ping, _) => send(output, reference, Reply::Pong),
+            (Request::Ping, _) => confirm(output, reference, Reply::Pong),
             (Request::Hello(hello), false) => {
-                let welcome = self.session.hello(&self.node, hello, now).map_err(address)?;
-                send(output, reference, Reply::Welcome(welcome));
+                let welcome = self.session.hello(&self.node, hello, self.carrier, now).map_err(address)?;
+                if let Some(user) = &welcome.user {
+                    self.throttle.charge(&self.node.meters, user, now).map_err(address)?;
+                }
+                confirm(output, reference, Reply::Welcome(welcome));
             }
             (_, false) => return Err(bad("the first frame must be `hello`")),
             (Request::Auth { token }, true) => {
                 let (welcome, identity) = self.session.auth(&self.node, token, now).map_err(address)?;
-                send(output, reference, Reply::Welcome(welcome));
+                confirm(output, reference, Reply::Welcome(welcome));
                 let rules = &self.node.config.rules;
                 let is_lost = |channel: &&_| identity.check(Action::Subscribe, channel, rules).is_err();
                 for channel in self.subscriptions.channels().filter(is_lost).cloned().collect::<Vec<_>>() {
@@ -247,11 +283,13 @@ impl Connection {
             Done::Answers(frames) => frames.iter().for_each(|frame| output.frame(&frame.encode())),
             Done::Unsubscribe(reference, channel) => {
                 self.subscriptions.remove(&channel, &self.bell);
-                send(output, reference, Reply::Unsubscribed(Unsubscribed { channel, reason: None }));
+                confirm(output, reference, Reply::Unsubscribed(Unsubscribed { channel, reason: None }));
             }
-            Done::Subscribe(reference, opened) => {
+            Done::Subscribe { reference, after, opened } => {
                 let answer = opened.answer.clone();
+                let resumes = answer.reset.is_none() && after == Some(answer.cursor.into());
                 match self.subscriptions.insert(opened, &self.bell, self.node.config.limits.subscriptions) {
+                    Ok(()) if resumes => confirm(output, reference, Reply::Subscribed(answer)),
                     Ok(()) => send(output, reference, Reply::Subscribed(answer)),
                     Err(error) => refuse(output, Unreadable { reference, channel: Some(answer.channel), error }),
                 }

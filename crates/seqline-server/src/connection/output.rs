@@ -7,6 +7,11 @@ pub trait Output {
     /// Adds one frame, even when there is no room.
     fn frame(&mut self, json: &str);
 
+    /// Adds a frame that tells the client only what it expected, and so is no reason to end a long poll.
+    fn routine(&mut self, json: &str) {
+        self.frame(json);
+    }
+
     /// How many more bytes are welcome. At 0 the connection starts nothing that would add to them.
     fn room(&self) -> usize;
 }
@@ -37,6 +42,10 @@ impl Close {
 
 pub(crate) fn send(output: &mut impl Output, reference: Option<Ref>, reply: Reply) {
     output.frame(&ServerFrame { reply, reference }.encode());
+}
+
+pub(super) fn confirm(output: &mut impl Output, reference: Option<Ref>, reply: Reply) {
+    output.routine(&ServerFrame { reply, reference }.encode());
 }
 
 pub(crate) fn refuse(output: &mut impl Output, Unreadable { reference, channel, error }: Unreadable) {

@@ -6,7 +6,7 @@ use futures_util::{
     FutureExt,
     future::{Either, ready},
 };
-use seqline_protocol::{Ack, Channel, ClientFrame, Error, Incoming, Ref, Refusal, Reply, Request, ServerFrame};
+use seqline_protocol::{Ack, After, Channel, ClientFrame, Error, Incoming, Ref, Refusal, Reply, Request, ServerFrame};
 
 use crate::{
     auth::{Action, Identity},
@@ -19,7 +19,7 @@ use crate::{
 /// What is left for the connection to do when a request has run.
 pub(super) enum Done {
     Answers(Vec<ServerFrame>),
-    Subscribe(Option<Ref>, Opened),
+    Subscribe { reference: Option<Ref>, after: Option<After>, opened: Opened },
     Unsubscribe(Option<Ref>, Channel),
 }
 
@@ -38,12 +38,13 @@ pub(super) fn run(
     let (node, identity) = (node.clone(), identity.clone());
     Either::Right(match request {
         Request::Subscribe(request) => async move {
+            let after = request.after;
             let opened = match identity.check(Action::Subscribe, &channel, &node.config.rules) {
                 Ok(()) => node.hub.open(request).await.map_err(unavailable),
                 Err(error) => Err(error),
             };
             match opened {
-                Ok(opened) => Done::Subscribe(reference, opened),
+                Ok(opened) => Done::Subscribe { reference, after, opened },
                 Err(error) => Done::Answers(vec![answer(reference, channel, Err(error))]),
             }
         }

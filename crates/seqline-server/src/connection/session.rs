@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use seqline_protocol::{Error, ErrorCode, Hello, Limits, Welcome};
 use tokio::time::Instant;
 
+use super::Carrier;
 use crate::{auth::Identity, node::Node, registry::Registration};
 
 /// A credential that lasts longer counts as lasting this long, which keeps deadlines within any timer's range.
@@ -57,15 +58,31 @@ impl Session {
         }
     }
 
-    pub(super) fn hello(&mut self, node: &Node, hello: &Hello, now: Instant) -> Result<Welcome, Error> {
+    pub(super) fn hello(
+        &mut self,
+        node: &Node,
+        hello: &Hello,
+        carrier: Carrier,
+        now: Instant,
+    ) -> Result<Welcome, Error> {
         let identity = node.auth.identify(hello.token.as_deref())?;
         if hello.user.is_some() && hello.user.as_ref() != identity.user() {
             return Err(Error::new(ErrorCode::UserMismatch, "the credential is not that of the `user` in `hello`"));
         }
-        if let Some(user) = identity.user() {
-            self.registration.count_as(user, node.config.limits.connections_per_user)?;
+        if let Some(client) = hello.client.as_ref().filter(|_| carrier.is_request()) {
+            self.registration.share_with(client);
         }
-        Ok(self.sign_in(node, Arc::new(identity), now))
+        let welcome = self.sign_in(node, Arc::new(identity), now);
+        if carrier != Carrier::Poll {
+            self.take_place(node)?;
+        }
+        Ok(welcome)
+    }
+
+    /// Counts the connection as one of its user's, unless it is counted already.
+    pub(super) fn take_place(&mut self, node: &Node) -> Result<(), Error> {
+        let State::SignedIn { identity, .. } = &self.state else { return Ok(()) };
+        identity.user().map_or(Ok(()), |user| self.registration.count_as(user, node.config.limits.connections_per_user))
     }
 
     pub(super) fn auth(&mut self, node: &Node, token: &str, now: Instant) -> Result<(Welcome, Arc<Identity>), Error> {

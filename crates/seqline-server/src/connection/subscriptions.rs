@@ -62,6 +62,20 @@ impl Subscriptions {
         self.slots.iter().map(|(_, subscription)| subscription.channel())
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// Whether a page is on its way from the store.
+    pub(super) fn is_reading(&self) -> bool {
+        self.reading.is_some()
+    }
+
+    /// Draws lots for the first turns. Otherwise the same busy channels could fill one poll after another.
+    pub(super) fn shuffle(&mut self) {
+        fastrand::shuffle(self.ready.make_contiguous());
+    }
+
     /// Delivers in turns until the output is full or everybody waits.
     pub(super) fn poll(&mut self, cx: &mut Context<'_>, hub: &Arc<Hub>, bell: &Bell, output: &mut impl Output) {
         bell.collect(&mut self.ready);

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use seqline_protocol::Error;
+use seqline_protocol::{Error, UserId};
 use tokio::time::Instant;
 
 use crate::{
     Limits,
-    meter::{Bucket, Rate},
+    meter::{Bucket, Meters, Rate},
 };
 
 /// A large frame counts once more for each of these, since reading it costs that much more.
@@ -25,12 +25,14 @@ pub(super) struct Throttle {
     /// The bytes of the requests that are not answered yet.
     held: usize,
     max_held: usize,
+    /// What an HTTP request's frames will cost its user.
+    due: usize,
 }
 
 impl Throttle {
     pub(super) fn new(limits: &Limits, now: Instant) -> Self {
         let rate = Rate { per_second: limits.frames_per_second, burst: limits.frame_burst };
-        Self { rate, bucket: Bucket::full(rate, now), paused_until: None, held: 0, max_held: limits.frame_size }
+        Self { rate, bucket: Bucket::full(rate, now), paused_until: None, held: 0, max_held: limits.frame_size, due: 0 }
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -54,6 +56,20 @@ impl Throttle {
         let until = (self.paused_until.unwrap_or(now) + self.rate.time_for(cost)).min(now + LONGEST_PAUSE);
         self.paused_until = Some(until);
         Err(self.rate.exceeded("frames", "frames_per_second").retry_after(until - now))
+    }
+
+    /// Notes the size of a request's body. Its own bucket is no limit, since the next request has a full one.
+    pub(super) fn expect(&mut self, frames: usize, bytes: usize) {
+        self.due = (frames + bytes / BYTES_PER_TOKEN).min(self.rate.burst);
+    }
+
+    /// Has the user pay for the request. One who is a little short waits, which makes polls fewer and fuller.
+    pub(super) fn charge(&mut self, meters: &Meters, user: &UserId, now: Instant) -> Result<(), Error> {
+        if self.due > 0 {
+            let wait = meters.book_frames(user, self.due, LONGEST_PAUSE, now)?;
+            self.paused_until = self.paused_until.max((!wait.is_zero()).then(|| now + wait));
+        }
+        Ok(())
     }
 
     pub(super) fn resume(&mut self, now: Instant) {

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use seqline_client::{Backend, ErrorCode, Policy, Window};
-use seqline_load::{Credentials, Load, Seqline, acknowledged, fan_out, latency};
+use seqline_load::{Credentials, Load, Routed, Seqline, acknowledged, fan_out, latency};
 
 use crate::{
     keys::Key,
@@ -37,18 +37,18 @@ pub(crate) struct Args {
     /// How long each of the three measurements lasts.
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = values::wait)]
     duration: Duration,
+    /// Have the subscribers read by SSE, in place of WebSocket.
+    #[arg(long)]
+    sse: bool,
     #[command(flatten)]
     source: Source,
 }
 
 pub(crate) async fn run(args: Args) -> Result<()> {
     let settings = Settings::load(&args.source)?;
-    let url = args.url.clone().filter(|url| !url.is_empty()).unwrap_or_else(|| values::local_url(settings.listen));
-    let address = url
-        .strip_prefix("http://")
-        .and_then(|host| host.trim_end_matches('/').to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6));
-    let address =
-        address.with_context(|| format!("expected the server's own address, as http://HOST:PORT, not {url:?}"))?;
+    let url = args.url.clone().filter(|url| !url.is_empty()).unwrap_or_else(|| settings.local_url(settings.listen));
+    let (address, path_prefix) =
+        locate(&url).with_context(|| format!("expected the server's own address, as http://HOST:PORT, not {url:?}"))?;
     let (key, prefix) = (Key::Api.find(&settings)?, format!("bench:{:06x}:", fastrand::u32(..1 << 24)));
     let backend = Backend::new(&url, &key)?.policy(Policy::default().attempts(1));
     backend.history(&prefix.parse()?, Window::Newest, 0).await.map_err(|error| match error.code() {
@@ -61,12 +61,13 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     println!("Loading {url} with 128-byte messages, in the channels {prefix}* (deleted afterwards).");
     open_files::raise_limit();
     let credentials = Credentials::ApiKey(key);
-    let dialect = Seqline {
+    let seqline = Seqline {
         prefix: prefix.clone(),
         subscribers: credentials.clone(),
         publishers: credentials,
         random_ids: false,
     };
+    let dialect = Routed { seqline, path_prefix: path_prefix.into(), sse: args.sse };
     let (stop, plan) = (signals::stop()?, args.clone());
     let measured = tokio::select! {
         measured = tokio::task::spawn_blocking(move || measure(&plan, address, &dialect)) => measured?,
@@ -77,7 +78,14 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     measured.and(deleted.with_context(|| format!("cannot delete the channels {prefix}*")))
 }
 
-fn measure(args: &Args, address: SocketAddr, dialect: &Seqline) -> Result<()> {
+/// The address and the path prefix of a plain HTTP URL.
+fn locate(url: &str) -> Option<(SocketAddr, &str)> {
+    let rest = url.strip_prefix("http://")?.trim_end_matches('/');
+    let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    Some((host.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6)?, path))
+}
+
+fn measure(args: &Args, address: SocketAddr, dialect: &Routed) -> Result<()> {
     let Args { subscribers, channels, publishers, rate, duration, .. } = *args;
     let busy = |share: f64| format!("generator {:.0}% busy", 100.0 * share);
 

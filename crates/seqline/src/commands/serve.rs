@@ -74,8 +74,8 @@ fn bind(address: SocketAddr) -> Result<TcpListener> {
 }
 
 fn greet(bound: SocketAddr, settings: &Settings, key: &str, is_demo: bool) -> io::Result<()> {
-    let url = values::local_url(bound);
-    let mut text = format!("Seqline is listening on http://{bound}\n");
+    let url = settings.local_url(bound);
+    let mut text = format!("Seqline is listening on {}\n", settings.url(bound));
     text += &format!("Its data is in {}\n", std::path::absolute(&settings.data)?.display());
     if is_demo {
         text += &format!("\nOpen {url} in two windows to chat. Anyone who can reach it can sign in, under any name.\n");

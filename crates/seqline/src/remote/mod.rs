@@ -33,7 +33,7 @@ impl Remote {
     pub(crate) fn builder(self) -> Result<Builder> {
         let given = |value: Option<String>| value.filter(|value| !value.is_empty());
         let settings = Settings::load(&self.source)?;
-        let url = given(self.url).unwrap_or_else(|| values::local_url(settings.listen));
+        let url = given(self.url).unwrap_or_else(|| settings.local_url(settings.listen));
         let missing = |error| anyhow!("no credential to use with {url}: {error}, or give --token");
         let token = given(self.token).map_or_else(|| Key::Api.find(&settings).map_err(missing), Ok)?;
         Ok(Client::builder(&url).token(token).backoff(Backoff::new(Duration::from_millis(250), self.max_backoff)))

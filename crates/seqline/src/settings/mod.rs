@@ -85,6 +85,17 @@ impl Settings {
         Ok(settings)
     }
 
+    /// The URL of a server with these settings that listens on `address`.
+    pub(crate) fn url(&self, address: SocketAddr) -> String {
+        format!("http://{address}{}", self.server.path_prefix)
+    }
+
+    /// The URL by which this machine reaches it.
+    pub(crate) fn local_url(&self, address: SocketAddr) -> String {
+        let host = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
+        self.url(SocketAddr::new(host, address.port()))
+    }
+
     pub(crate) fn policy(&self) -> Policy {
         let default = self.policy.retention;
         let retention = |rule: &ChannelRule| Retention {

@@ -5,7 +5,7 @@ use seqline_server::Access;
 
 use super::{
     ChannelRule, Settings,
-    values::{address, count, count_or_all, duration, lifetime, origins, secret, size},
+    values::{address, count, count_or_all, duration, lifetime, origins, path_prefix, secret, size},
 };
 
 pub(super) type Setting<T> = (&'static str, fn(&mut T, &str) -> Result<()>);
@@ -22,6 +22,7 @@ macro_rules! settings {
 
 pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "listen" => listen: address,
+    "path_prefix" => server.path_prefix: path_prefix,
     "data" => data: str::parse::<std::path::PathBuf>,
     "api_key" => server.api_key: secret,
     "token_secret" => server.token_secret: secret,
@@ -31,6 +32,7 @@ pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "forget_after" => policy.forget_after: lifetime,
     "dedupe_window" => policy.dedupe_window: duration,
     "heartbeat" => server.heartbeat: duration,
+    "poll_hold" => server.poll_hold: duration,
     "sweep_interval" => server.sweep_interval: duration,
     "shutdown_timeout" => server.shutdown_timeout: duration,
     "limits.message_size" => server.limits.message_size: size,

@@ -1,7 +1,7 @@
 //! Reads the values of settings, with errors that show what is expected.
 
 use std::{
-    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    net::{SocketAddr, ToSocketAddrs},
     time::Duration,
 };
 
@@ -14,10 +14,16 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr> {
     found.ok_or_else(|| anyhow!("expected a host and a port such as \"127.0.0.1:7878\", not {text:?}"))
 }
 
-/// The URL by which this machine reaches a server that listens on `address`.
-pub(crate) fn local_url(address: SocketAddr) -> String {
-    let host = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
-    format!("http://{}", SocketAddr::new(host, address.port()))
+/// A path with a slash at its start and none at its end, or nothing.
+pub(super) fn path_prefix(text: &str) -> Result<String> {
+    let is_plain = |segment: &str| {
+        !matches!(segment, "." | "..") && segment.chars().all(|c| c.is_ascii_alphanumeric() || "-._~".contains(c))
+    };
+    ensure!(
+        text.split('/').all(is_plain),
+        "expected a path such as \"/realtime\", of letters, digits and -._~, not {text:?}"
+    );
+    Ok(text.split('/').filter(|segment| !segment.is_empty()).flat_map(|segment| ["/", segment]).collect())
 }
 
 /// A duration in a flag, where a bare number is seconds, as it is for `sleep` and `curl`.

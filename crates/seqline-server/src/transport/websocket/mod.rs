@@ -27,6 +27,7 @@ use self::{
 use crate::{
     Close, Connection,
     api::{Failure, origin},
+    connection::Carrier,
     node::Node,
 };
 
@@ -39,7 +40,7 @@ pub(crate) async fn upgrade(State(node): State<Arc<Node>>, mut request: Request)
             return;
         };
         match allowed {
-            Ok(()) => socket.serve(Connection::new(node)).await,
+            Ok(()) => socket.serve(Connection::new(node, Carrier::WebSocket)).await,
             // Browsers hide the status of a failed handshake, so the refusal has to come as a frame.
             Err(error) => socket.refuse(error).await,
         }

@@ -1,0 +1,98 @@
+//! An HTTP request as a short connection: all of its frames are there at the start, a line each.
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use seqline_protocol::{Error, ErrorCode};
+
+use super::{Carrier, Connection, Output};
+use crate::node::Node;
+
+pub(crate) struct Exchange {
+    connection: Connection,
+    body: String,
+    /// How much of the body the connection has taken.
+    taken: usize,
+}
+
+impl Exchange {
+    pub(crate) fn new(node: Arc<Node>, carrier: Carrier, body: String) -> Self {
+        let mut connection = Connection::new(node, carrier);
+        connection.throttle.expect(body.lines().filter(|line| !line.trim_ascii().is_empty()).count(), body.len());
+        Self { connection, body, taken: 0 }
+    }
+
+    /// Notes that the client has taken some output, which is the only sign of life that it can give.
+    pub(crate) fn alive(&mut self) {
+        self.connection.alive();
+    }
+
+    /// Whether every frame has its answer. Deliveries begin only then.
+    pub(crate) fn is_answered(&self) -> bool {
+        self.connection.delivers
+    }
+
+    pub(crate) fn is_subscribed(&self) -> bool {
+        !self.connection.subscriptions.is_empty()
+    }
+
+    /// Whether a subscription waits for a page from the store.
+    pub(crate) fn is_reading(&self) -> bool {
+        self.connection.subscriptions.is_reading()
+    }
+
+    /// As [`Connection::poll`].
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>, output: &mut impl Output) -> Poll<()> {
+        loop {
+            self.feed(output);
+            if self.connection.poll(cx, output).is_ready() {
+                return Poll::Ready(());
+            }
+            let connection = &self.connection;
+            if !self.body.is_empty() && connection.wants_input(output) {
+                continue;
+            }
+            if connection.delivers || !self.body.is_empty() || !connection.lanes.is_idle() {
+                return Poll::Pending;
+            }
+            if let Err(error) = self.start_deliveries() {
+                self.connection.end(error.into(), output);
+                return Poll::Ready(());
+            }
+        }
+    }
+
+    fn start_deliveries(&mut self) -> Result<(), Error> {
+        let Connection { node, session, subscriptions, delivers, .. } = &mut self.connection;
+        if session.identity().is_none() {
+            return Err(Error::new(ErrorCode::BadRequest, "the body must be frames, a line each, `hello` first"));
+        }
+        // Only a poll that may be held counts as a connection.
+        if !subscriptions.is_empty() {
+            session.take_place(node)?;
+        }
+        subscriptions.shuffle();
+        *delivers = true;
+        Ok(())
+    }
+
+    fn feed(&mut self, output: &mut impl Output) {
+        while !self.body.is_empty() && self.connection.wants_input(output) {
+            let rest = self.body[self.taken..].trim_ascii_start();
+            let (line, rest) = rest.split_once('\n').unwrap_or((rest, ""));
+            if !line.is_empty() {
+                self.connection.receive(line, output);
+            }
+            self.taken = self.body.len() - rest.len();
+            if rest.is_empty() {
+                self.body = String::new();
+            }
+            // `hello` runs by itself, since it may tell the frames behind it to wait.
+            if self.connection.session.identity().is_none() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! `GET /v1/events`: subscriptions for a stock `EventSource`, which can send nothing but a URL and its last id.
+
+use std::{future::poll_fn, sync::Arc, task::Poll};
+
+use axum::{
+    extract::{Query, State, rejection::QueryRejection},
+    http::HeaderMap,
+    response::Response,
+};
+use indexmap::IndexMap;
+use seqline_protocol::{After, Channel, ClientFrame, Error, ErrorCode, Hello, Request, Subscribe};
+
+use super::{
+    event_writer::EventWriter,
+    response::{EVENT_STREAM, respond, streamed},
+};
+use crate::{
+    Output,
+    api::{Failure, extract::bearer},
+    connection::{Carrier, Exchange},
+    node::Node,
+};
+
+/// Every event's id has a cursor for each.
+const MAX_CHANNELS: usize = 32;
+
+struct Wanted {
+    channels: IndexMap<Channel, Option<After>>,
+    last: Option<u64>,
+    token: Option<String>,
+}
+
+pub(crate) async fn events(
+    State(node): State<Arc<Node>>,
+    headers: HeaderMap,
+    query: Result<Query<Vec<(String, String)>>, QueryRejection>,
+) -> Result<Response, Failure> {
+    let wanted = Wanted::read(&query.map_err(|_| bad("the query is malformed"))?, &headers)?;
+    let mut exchange = Exchange::new(node.clone(), Carrier::Stream, wanted.frames());
+    let mut writer = EventWriter::new(wanted.channels, node.config.limits.output_size);
+
+    // The status waits for the subscriptions, since any but 200 stops an `EventSource` for good.
+    poll_fn(|cx| {
+        let _ = exchange.poll(cx, &mut writer);
+        if writer.ending().is_some() || exchange.is_answered() || writer.room() == 0 {
+            return Poll::Ready(());
+        }
+        Poll::Pending
+    })
+    .await;
+    match writer.ending().filter(|error| !error.retry) {
+        Some(error) if error.code == ErrorCode::Forbidden && wanted.token.is_none() => {
+            Err(Error::new(ErrorCode::Unauthorized, format!("{error}, as `token` in the query")).into())
+        }
+        Some(error) => Err(error.clone().into()),
+        None => {
+            let body = streamed(&node, exchange, writer, |exchange, cx, writer| {
+                if writer.ending().is_none() {
+                    let _ = exchange.poll(cx, writer);
+                }
+                if writer.ending().is_some() { Poll::Ready(()) } else { Poll::Pending }
+            });
+            Ok(respond(EVENT_STREAM, body))
+        }
+    }
+}
+
+impl Wanted {
+    fn read(query: &[(String, String)], headers: &HeaderMap) -> Result<Self, Error> {
+        let all = |name: &'static str| query.iter().filter(move |(key, _)| key == name).map(|(_, value)| &**value);
+        let one = |name| all(name).next().filter(|value| !value.is_empty());
+        let count = all("channel").count();
+        if !(1..=MAX_CHANNELS).contains(&count) {
+            return Err(bad(format!("name 1 to {MAX_CHANNELS} channels, as `?channel=a&channel=b`")));
+        }
+        // An `EventSource` comes back to the URL that it began with, so the header is the newer of the two.
+        let starts = match (headers.get("last-event-id").filter(|id| !id.is_empty()), one("after")) {
+            (Some(id), _) => starts("Last-Event-ID", &String::from_utf8_lossy(id.as_bytes()), count)?,
+            (None, Some("oldest")) => vec![Some(After::Oldest); count],
+            (None, Some(after)) => starts("after", after, count)?,
+            (None, None) => vec![None; count],
+        };
+        let channels = all("channel").zip(starts).map(|(name, start)| Ok((name.parse()?, start)));
+        let channels: IndexMap<_, _> = channels.collect::<Result<_, Error>>()?;
+        if channels.len() < count {
+            return Err(bad("name each channel once"));
+        }
+        let last = one("last").map(str::parse).transpose().map_err(|_| bad("`last` must be a whole number"))?;
+        Ok(Self { channels, last, token: one("token").or(bearer(headers)?).map(Into::into) })
+    }
+
+    /// The same request, as the body of `POST /v1/stream`.
+    fn frames(&self) -> String {
+        let subscribes = self.channels.iter().map(|(channel, &after)| {
+            Request::Subscribe(Subscribe { channel: channel.clone(), after, last: self.last, max_behind: None })
+        });
+        let requests = [Request::Hello(Hello { token: self.token.clone(), ..Hello::default() })].into_iter();
+        requests.chain(subscribes).map(|request| ClientFrame { request, reference: None }.encode() + "\n").collect()
+    }
+}
+
+fn starts(source: &str, cursors: &str, count: usize) -> Result<Vec<Option<After>>, Error> {
+    let starts: Option<Vec<_>> = cursors.split(',').map(|cursor| cursor.parse().ok().map(Some)).collect();
+    starts.filter(|starts| starts.len() == count).ok_or_else(|| {
+        let message =
+            format!("`{source}` must be an event's id: a cursor for each channel ({count}), joined by commas");
+        Error::new(ErrorCode::BadCursor, message)
+    })
+}
+
+fn bad(message: impl Into<String>) -> Error {
+    Error::new(ErrorCode::BadRequest, message)
+}

@@ -1,0 +1,62 @@
+//! Frames over plain HTTP: `POST /v1/stream`, `POST /v1/poll` and `GET /v1/events`.
+
+mod event_writer;
+mod events;
+mod response;
+
+use std::{
+    future::poll_fn,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use axum::{body::Body, extract::State, response::Response};
+use tokio::time::sleep;
+
+pub(crate) use events::events;
+
+use self::response::{EVENT_STREAM, LINES, respond, streamed};
+use super::text::Text;
+use crate::{
+    Output,
+    api::extract,
+    connection::{Carrier, Exchange},
+    node::Node,
+};
+
+pub(crate) async fn stream(State(node): State<Arc<Node>>, extract::Text(body): extract::Text) -> Response {
+    let (exchange, output) =
+        (Exchange::new(node.clone(), Carrier::Stream, body), Text::events(node.config.limits.output_size));
+    respond(EVENT_STREAM, streamed(&node, exchange, output, Exchange::poll))
+}
+
+pub(crate) async fn poll(State(node): State<Arc<Node>>, extract::Text(body): extract::Text) -> Response {
+    let (mut exchange, mut output) =
+        (Exchange::new(node.clone(), Carrier::Poll, body), Text::lines(node.config.limits.output_size));
+    // A poll says nothing while it holds, and must end well before its client takes that for a dead link.
+    let mut hold = Box::pin(sleep(node.config.poll_hold.min(node.config.heartbeat * 5 / 3)));
+    let mut step = move |exchange: &mut Exchange, cx: &mut Context<'_>, output: &mut Text| {
+        if exchange.poll(cx, output).is_ready() {
+            return Poll::Ready(());
+        }
+        if !exchange.is_answered() {
+            return Poll::Pending;
+        }
+        // A page that is on its way is waited for, or a busy channel would end every poll before it came.
+        if !exchange.is_subscribed() || (output.has_news() && !exchange.is_reading()) {
+            return Poll::Ready(());
+        }
+        hold.as_mut().poll(cx)
+    };
+
+    // A poll is one write, unless its answers alone are more than a connection may hold.
+    let gather = poll_fn(|cx| {
+        exchange.alive();
+        match step(&mut exchange, cx, &mut output) {
+            Poll::Pending if output.room() == 0 && !(exchange.is_answered() && output.has_news()) => Poll::Ready(false),
+            other => other.map(|()| true),
+        }
+    });
+    let is_whole = gather.await;
+    respond(LINES, if is_whole { Body::from(output.take(usize::MAX)) } else { streamed(&node, exchange, output, step) })
+}

@@ -1,0 +1,66 @@
+//! Frames as text that waits to be written: a line each, or a server-sent event each.
+
+use bytes::{Bytes, BytesMut};
+
+use crate::Output;
+
+/// What is set aside at the first frame, which spares a batch its first few reallocations.
+const FIRST_BYTES: usize = 4 << 10;
+
+pub(super) struct Text {
+    bytes: BytesMut,
+    limit: usize,
+    /// What stands before and after each frame.
+    around: (&'static str, &'static str),
+    has_news: bool,
+}
+
+impl Text {
+    pub(super) fn lines(limit: usize) -> Self {
+        Self { bytes: BytesMut::new(), limit, around: ("", "\n"), has_news: false }
+    }
+
+    pub(super) fn events(limit: usize) -> Self {
+        Self { around: ("data: ", "\n\n"), ..Self::lines(limit) }
+    }
+
+    /// Whether any frame so far was more than routine.
+    pub(super) fn has_news(&self) -> bool {
+        self.has_news
+    }
+
+    pub(super) fn unwritten(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub(super) fn push(&mut self, parts: &[&str]) {
+        self.bytes.reserve(if self.bytes.is_empty() { FIRST_BYTES } else { 0 });
+        parts.iter().for_each(|part| self.bytes.extend_from_slice(part.as_bytes()));
+    }
+
+    /// Takes up to `count` bytes. With none left it gives the buffer up, since most connections are idle.
+    pub(super) fn take(&mut self, count: usize) -> Bytes {
+        if count < self.bytes.len() { self.bytes.split_to(count) } else { std::mem::take(&mut self.bytes) }.freeze()
+    }
+}
+
+impl Output for Text {
+    fn frame(&mut self, json: &str) {
+        self.has_news = true;
+        self.routine(json);
+    }
+
+    fn routine(&mut self, json: &str) {
+        self.push(&[self.around.0, json, self.around.1]);
+    }
+
+    fn room(&self) -> usize {
+        self.limit.saturating_sub(self.bytes.len())
+    }
+}
+
+impl AsMut<Self> for Text {
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}
