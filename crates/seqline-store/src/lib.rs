@@ -4,6 +4,8 @@ mod append;
 mod clock;
 mod policy;
 mod read;
+mod redis;
+mod room;
 mod sqlite;
 
 use std::{sync::Weak, time::Duration};
@@ -17,6 +19,8 @@ pub use policy::{Policy, Retention};
 pub use read::{Lost, Query, Read, Slice, Span, Start, weight};
 pub use sqlite::{OpenError, SqliteStore};
 
+pub use self::redis::{Ingest, IngestOptions, RedisError, RedisOptions, RedisStore, RedisUrl};
+
 /// The answer to a call. It borrows nothing, so that a caller can keep many at once.
 pub type Pending<T> = BoxFuture<'static, Result<T, StoreError>>;
 
@@ -25,11 +29,17 @@ pub type Pending<T> = BoxFuture<'static, Result<T, StoreError>>;
 #[error("{0}")]
 pub struct StoreError(pub String);
 
+impl StoreError {
+    fn closed() -> Self {
+        Self("the store is closed".into())
+    }
+}
+
 /// The logs of all channels.
 pub trait Store: Send + Sync + 'static {
     /// Stores a batch in order, in one transaction with its dedupe records, and answers once that is durable.
     ///
-    /// Batches take effect in the order of the calls, whether or not their answers are awaited.
+    /// A channel's batches take effect in the order of the calls, whether or not their answers are awaited.
     fn append(&self, batch: Batch) -> Pending<Vec<Outcome>>;
 
     /// Checks the query's cursor and reads its messages, from one snapshot that holds all that was acknowledged.
@@ -52,6 +62,12 @@ pub trait Store: Send + Sync + 'static {
     /// Sets who is told of new messages, in place of whoever was.
     fn listen(&self, listener: Weak<dyn Listener>);
 
+    /// Asks that the listener hear of a channel. A store that one node has to itself tells it of all anyway.
+    fn follow(&self, _channel: &Channel) {}
+
+    /// Takes back [`Store::follow`].
+    fn unfollow(&self, _channel: &Channel) {}
+
     /// How often a listener should poll heads to make up for lost notifications.
     fn poll_interval(&self) -> Duration;
 
@@ -69,4 +85,7 @@ pub trait Store: Send + Sync + 'static {
 pub trait Listener: Send + Sync {
     /// `messages` are consecutive in one channel, and follow `previous`. Must not block.
     fn appended(&self, previous: Cursor, messages: Vec<Message>);
+
+    /// Notifications for a channel flow from now on, but some before may have been lost. Must not block.
+    fn doubt(&self, channel: &Channel);
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 use seqline_protocol::{Channel, Pattern};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+/// How late a channel's oldest message may go. Each visit has a cost, so it should find several to trim.
+const MOST_SLACK: Duration = Duration::from_secs(60);
 
 /// What a store keeps, and for how long.
 #[derive(Clone, Debug)]
@@ -60,6 +62,12 @@ impl Retention {
     /// Messages stored before this time go.
     pub fn time_cutoff(&self, now_ms: u64) -> u64 {
         cutoff(now_ms, self.keep)
+    }
+
+    /// Whether a channel whose oldest message has this time is worth a visit.
+    pub(crate) fn is_overdue(&self, oldest_time: u64, now_ms: u64) -> bool {
+        let slack = self.keep.map_or(0, |keep| (keep / 4).min(MOST_SLACK).as_millis() as u64);
+        oldest_time + slack < self.time_cutoff(now_ms)
     }
 
     /// Messages up to this `seq` go.

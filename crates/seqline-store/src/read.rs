@@ -114,9 +114,10 @@ impl Span {
     /// Narrows the span to its byte limit, keeping the end at which the read starts.
     #[must_use]
     pub fn fit(self, weight_of: impl Fn(u64) -> usize) -> Self {
-        let (mut bytes, mut count) = (0, 0);
+        let (mut bytes, mut count) = (0_usize, 0);
         while count < self.last - self.previous {
-            bytes += weight_of(if self.backward { self.last - count } else { self.previous + 1 + count });
+            let seq = if self.backward { self.last - count } else { self.previous + 1 + count };
+            bytes = bytes.saturating_add(weight_of(seq));
             if bytes > self.max_bytes && count > 0 {
                 break;
             }

@@ -3,6 +3,7 @@
 mod link;
 mod memory;
 mod process;
+mod redis;
 mod socket;
 
 use std::time::Duration;
@@ -16,6 +17,8 @@ pub use link::{Link, LinkReader};
 pub use memory::{Backup, Defect, Faults, MemoryStore};
 pub use process::Process;
 pub use socket::Socket;
+
+pub use self::redis::{Redis, free_port};
 
 /// The API key of servers under test.
 pub const API_KEY: &str = "an-api-key-for-tests-0123456789abcdef";

@@ -43,6 +43,10 @@ impl Key {
         (!value.is_empty()).then(|| value.clone())
     }
 
+    pub(crate) fn is_given(self, settings: &Settings) -> bool {
+        self.given(settings).is_some()
+    }
+
     fn look_up(self, settings: &Settings) -> Result<Option<String>> {
         if let Some(key) = self.given(settings) {
             return Ok(Some(key));

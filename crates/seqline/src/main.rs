@@ -7,6 +7,7 @@ mod open_files;
 mod remote;
 mod settings;
 mod signals;
+mod storage;
 
 use std::io::{IsTerminal, Write};
 

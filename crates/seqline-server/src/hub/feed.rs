@@ -138,6 +138,11 @@ impl Feed {
     pub(super) fn polled(&self, before: Cursor, bounds: Bounds) {
         self.observed(before, bounds);
         let mut state = self.state.write();
+        // An older read may have moved the ring meanwhile, but not far enough.
+        if bounds.head.seq() > state.ring.head().seq() {
+            state.rebuild(Run::empty(bounds.head));
+            state.wake();
+        }
         state.doubts += 1;
         if std::mem::take(state.any_ahead.get_mut()) {
             state.wake();

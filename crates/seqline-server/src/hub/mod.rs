@@ -59,7 +59,7 @@ impl Hub {
         self.poll(feeds).await;
     }
 
-    /// Waits for notifications that fit no ring, and compares those rings with the store.
+    /// Waits for rings that may have missed something, and compares them with the store.
     pub(crate) async fn poll_suspects(&self) {
         self.suspected.notified().await;
         let suspects = std::mem::take(&mut *self.suspects.lock());
@@ -96,6 +96,7 @@ impl Hub {
         // Backward, because a removal fills its place from the end.
         for index in range.rev() {
             if feeds[index].age(Arc::strong_count(&feeds[index]) > 1) {
+                self.store.unfollow(&feeds[index].channel);
                 feeds.swap_remove_index(index);
             }
         }
@@ -107,7 +108,11 @@ impl Hub {
 
     /// The channel's feed, which hears of new messages for as long as it is held.
     fn hold(&self, channel: &Channel) -> Arc<Feed> {
-        let new = || Arc::new(Feed::new(channel.clone(), self.limits.ring_size));
+        // Under the lock, so that the store hears of follows and unfollows in their true order.
+        let new = || {
+            self.store.follow(channel);
+            Arc::new(Feed::new(channel.clone(), self.limits.ring_size))
+        };
         self.find(channel).unwrap_or_else(|| self.feeds.write().entry(channel.clone()).or_insert_with(new).clone())
     }
 }
@@ -117,8 +122,12 @@ impl Listener for Hub {
         if let Some(feed) = messages.first().and_then(|message| self.find(&message.channel))
             && !feed.notified(Run::encode(previous, messages))
         {
-            self.suspects.lock().insert(feed.channel.clone());
-            self.suspected.notify_one();
+            self.doubt(&feed.channel);
         }
+    }
+
+    fn doubt(&self, channel: &Channel) {
+        self.suspects.lock().insert(channel.clone());
+        self.suspected.notify_one();
     }
 }

@@ -114,12 +114,6 @@ impl Store for SqliteStore {
     }
 }
 
-impl StoreError {
-    fn closed() -> Self {
-        Self("the store is closed".into())
-    }
-}
-
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         Self(error.to_string())

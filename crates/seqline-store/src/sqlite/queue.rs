@@ -8,13 +8,14 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc::unbounded_channel, oneshot};
+use tokio::sync::{mpsc::unbounded_channel, oneshot};
 
 use super::{appender::Appended, writer::Writer};
-use crate::{Batch, Listener, Outcome, Pending, StoreError, read::ENVELOPE_BYTES};
+use crate::{
+    Batch, Listener, Outcome, Pending, StoreError,
+    room::{Room, Seat},
+};
 
-/// The most bytes of appends that may wait. Past it, senders are told to retry.
-const QUEUE_BYTES: usize = 256 << 20;
 /// A commit takes no more batches once it has this many bytes, so that its first sender isn't kept waiting.
 const COMMIT_BYTES: usize = 2 << 20;
 
@@ -28,7 +29,7 @@ enum Job {
 
 struct Waiter {
     answer: oneshot::Sender<Result<Vec<Outcome>, StoreError>>,
-    room: OwnedSemaphorePermit,
+    seat: Seat,
 }
 
 type Commit = (Vec<Waiter>, Result<Vec<Appended>, StoreError>);
@@ -37,7 +38,7 @@ type SharedListener = Arc<Mutex<Option<Weak<dyn Listener>>>>;
 #[derive(Clone)]
 pub(super) struct Queue {
     jobs: mpsc::Sender<Job>,
-    room: Arc<Semaphore>,
+    room: Room,
     listener: SharedListener,
 }
 
@@ -55,7 +56,7 @@ impl Queue {
 
         // Waking the runtime from outside is dear, so a commit crosses over whole and is handed out there.
         let listener = SharedListener::default();
-        let queue = Self { jobs, room: Arc::new(Semaphore::new(QUEUE_BYTES)), listener: listener.clone() };
+        let queue = Self { jobs, room: Room::default(), listener: listener.clone() };
         tokio::spawn(async move {
             while let Some(commit) = committed.recv().await {
                 let listener = listener.lock().as_ref().and_then(Weak::upgrade);
@@ -70,11 +71,10 @@ impl Queue {
     }
 
     pub(super) fn append(&self, batch: Batch) -> Pending<Vec<Outcome>> {
-        let bytes: usize = batch.drafts.iter().map(|draft| ENVELOPE_BYTES + draft.message.data.as_str().len()).sum();
         let (answer, answered) = oneshot::channel();
-        match self.room.clone().try_acquire_many_owned(bytes.min(QUEUE_BYTES) as u32) {
-            Ok(room) => drop(self.jobs.send(Job::Append(batch, Waiter { answer, room }))),
-            Err(_) => drop(answer.send(Err(StoreError("more is being sent than the disk can take".into())))),
+        match self.room.admit(&batch) {
+            Ok(seat) => drop(self.jobs.send(Job::Append(batch, Waiter { answer, seat }))),
+            Err(error) => drop(answer.send(Err(error))),
         }
         Box::pin(async { answered.await.map_err(|_| StoreError::closed())? })
     }
@@ -104,7 +104,7 @@ fn write(writer: &mut Writer, inbox: &mpsc::Receiver<Job>, hand_over: impl Fn(Co
         while bytes < COMMIT_BYTES
             && let Some(Job::Append(batch, waiter)) = next.take_if(|job| matches!(job, Job::Append(..)))
         {
-            bytes += waiter.room.num_permits();
+            bytes += waiter.seat.bytes();
             batches.push(batch);
             waiters.push(waiter);
             next = inbox.try_recv().ok();

@@ -23,9 +23,6 @@ const SCAN_ROWS: usize = 512;
 /// Rows visited in one transaction, when nothing else is being written.
 const STEP_ROWS: u64 = 256;
 
-/// How overdue a channel's oldest message may be. Each visit costs a walk, so it should find several to trim.
-const MOST_SLACK: Duration = Duration::from_secs(60);
-
 /// Trims every channel that is due, and returns the time that looking for them took.
 pub(super) async fn sweep(
     readers: &Arc<Readers>,
@@ -74,9 +71,8 @@ fn is_forgettable(state: &State, policy: &Policy, now_ms: u64) -> bool {
 
 fn needs_trim(channel: &Channel, state: &State, policy: &Policy, now_ms: u64) -> bool {
     let (retention, head) = (policy.retention(channel), state.head.cursor.seq());
-    let slack = retention.keep.map_or(0, |keep| (keep / 4).min(MOST_SLACK).as_millis() as u64);
     state.cleared_seq < state.floor.seq().max(retention.seq_cutoff(head))
-        || (state.cleared_seq < head && state.oldest_time + slack < retention.time_cutoff(now_ms))
+        || (state.cleared_seq < head && retention.is_overdue(state.oldest_time, now_ms))
 }
 
 /// One transaction. Returns the channels still due, and the log's position for the next step.

@@ -1,16 +1,13 @@
-use std::sync::Arc;
-
 use futures_util::future::try_join_all;
 use seqline_protocol::{After, Bounds, Cursor, Message, ResetReason};
-use seqline_store::{Draft, Listener, Outcome, Query, Start};
-use tokio::sync::mpsc;
+use seqline_store::{Draft, Outcome, Query, Start};
 
-use crate::fixture::{EPOCH, Fixture, HOUR, Kind, after, batch, channel, draft, seqs, stored};
+use crate::fixture::{EPOCH, Ear, Fixture, HOUR, Kind, after, batch, channel, draft, seqs, stored};
 
 const OLDEST: Start = Start::After(After::Oldest);
 
 pub(crate) async fn numbers_each_channel_from_one_in_the_order_of_the_calls(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     let append = |n: u64| it.store.append(batch(["a", "b"][n as usize % 2], None, vec![draft(&n.to_string(), "0")]));
     let calls: Vec<_> = (0..300).map(append).collect();
     let outcomes = try_join_all(calls.into_iter().rev()).await.unwrap();
@@ -20,7 +17,7 @@ pub(crate) async fn numbers_each_channel_from_one_in_the_order_of_the_calls(kind
 }
 
 pub(crate) async fn gives_back_messages_as_they_were_given(kind: Kind) {
-    let (it, name) = (Fixture::new(kind), "комната {1} '; --");
+    let (it, name) = (Fixture::new(kind).await, "комната {1} '; --");
     let data = r#"{"b":12345678901234567890123,"a":[[],{},"\ud83d","\u0000🎉"]}"#;
     let from = Some("Zoë\0".parse().unwrap());
     let cursor = stored(it.append(name, None, vec![Draft { from: from.clone(), ..draft("a \"b\"", data) }]).await[0]);
@@ -31,7 +28,7 @@ pub(crate) async fn gives_back_messages_as_they_were_given(kind: Kind) {
 }
 
 pub(crate) async fn a_repeated_id_gets_the_first_result_and_other_data_is_refused(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     let first = it.append("a", None, vec![draft("x", "1"), draft("x", "1"), draft("x", "2")]).await;
     let Outcome::Stored(record) = first[0] else { panic!("{first:?}") };
     assert_eq!(first[1..], [Outcome::Duplicate(record), Outcome::IdReused]);
@@ -47,7 +44,7 @@ pub(crate) async fn a_repeated_id_gets_the_first_result_and_other_data_is_refuse
 }
 
 pub(crate) async fn ids_belong_to_a_sender_and_a_channel(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     for (name, sender, seq) in [("a", None, 1), ("a", Some("alice"), 2), ("a", Some("bob"), 3), ("b", Some("bob"), 1)] {
         let message = Draft { from: "alice".parse().ok(), ..draft("x", "1") };
         assert_eq!(stored(it.append(name, sender, vec![message]).await[0]).seq(), seq);
@@ -55,7 +52,7 @@ pub(crate) async fn ids_belong_to_a_sender_and_a_channel(kind: Kind) {
 }
 
 pub(crate) async fn a_resend_from_before_the_window_is_too_old(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     let resend = |id| {
         let mut resend = draft(id, "1");
         resend.message.first_sent = Some(EPOCH);
@@ -72,7 +69,7 @@ pub(crate) async fn a_resend_from_before_the_window_is_too_old(kind: Kind) {
 }
 
 pub(crate) async fn a_lookup_finds_a_record_and_stores_nothing(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     let head = it.fill("a", 1..=1).await[0];
     let lookups = ["m1", "m2"].map(|id| Draft { lookup_only: true, ..draft(id, "1") });
     assert!(matches!(it.append("a", None, lookups.to_vec()).await[..], [Outcome::Duplicate(_), Outcome::Absent]));
@@ -81,7 +78,7 @@ pub(crate) async fn a_lookup_finds_a_record_and_stores_nothing(kind: Kind) {
 }
 
 pub(crate) async fn a_cursor_with_another_mark_or_past_the_head_is_rewound(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     let cursors = it.fill("a", 1..=3).await;
     for seq in 1..=4 {
         let forged = Cursor::new(seq, cursors[seq.min(3) as usize - 1].mark() ^ 1);
@@ -92,11 +89,11 @@ pub(crate) async fn a_cursor_with_another_mark_or_past_the_head_is_rewound(kind:
 }
 
 pub(crate) async fn the_same_messages_in_two_histories_have_different_cursors(kind: Kind) {
-    assert_ne!(Fixture::new(kind).fill("a", 1..=1).await, Fixture::new(kind).fill("a", 1..=1).await);
+    assert_ne!(Fixture::new(kind).await.fill("a", 1..=1).await, Fixture::new(kind).await.fill("a", 1..=1).await);
 }
 
 pub(crate) async fn pages_go_both_ways_within_their_limits(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     let cursors = it.fill("a", 1..=200).await;
     assert_eq!(seqs(it.read("a", after(cursors[62]), 3).await), [64, 65, 66]);
     assert_eq!(seqs(it.read("a", Start::Before(cursors[128]), 3).await), [126, 127, 128]);
@@ -113,7 +110,7 @@ pub(crate) async fn pages_go_both_ways_within_their_limits(kind: Kind) {
 }
 
 pub(crate) async fn trims_by_count_and_the_floor_still_proves_itself(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     let cursors = it.fill("few", 1..=1000).await;
     it.sweep().await;
     let floor = cursors[989];
@@ -129,7 +126,7 @@ pub(crate) async fn trims_by_count_and_the_floor_still_proves_itself(kind: Kind)
 }
 
 pub(crate) async fn trims_by_age_and_keeps_the_head_until_it_is_forgotten(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     it.fill("brief", 1..=3).await;
     it.fill("forever", 1..=1).await;
     it.pass(HOUR / 2);
@@ -151,7 +148,7 @@ pub(crate) async fn trims_by_age_and_keeps_the_head_until_it_is_forgotten(kind: 
 }
 
 pub(crate) async fn deleting_raises_the_floor_and_keeps_dedupe_records(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     let cursors = it.fill("a", 1..=2).await;
     assert_eq!(it.store.delete(channel("a")).await.unwrap(), Bounds { head: cursors[1], floor: cursors[1] });
     assert_eq!(it.read("a", after(cursors[0]), 9).await.unwrap_err().reason, ResetReason::Expired);
@@ -163,22 +160,15 @@ pub(crate) async fn deleting_raises_the_floor_and_keeps_dedupe_records(kind: Kin
 }
 
 pub(crate) async fn tells_its_listener_what_was_stored(kind: Kind) {
-    struct Ear(mpsc::UnboundedSender<(Cursor, Vec<Message>)>);
-    impl Listener for Ear {
-        fn appended(&self, previous: Cursor, messages: Vec<Message>) {
-            self.0.send((previous, messages)).unwrap();
-        }
-    }
-    let (it, (sender, mut heard)) = (Fixture::new(kind), mpsc::unbounded_channel());
+    let it = Fixture::new(kind).await;
     let first = it.fill("a", 1..=1).await[0];
-    let ear: Arc<dyn Listener> = Arc::new(Ear(sender));
-    it.store.listen(Arc::downgrade(&ear));
+    let mut ear = Ear::follow(&it, "a").await;
     it.append("a", None, vec![draft("m1", "1"), draft("m2", "2"), draft("m3", "3")]).await;
-    assert_eq!(heard.recv().await.unwrap(), (first, it.read("a", after(first), 9).await.unwrap().messages));
+    assert_eq!(ear.heard().await, (first, it.read("a", after(first), 9).await.unwrap().messages));
 }
 
 pub(crate) async fn closing_finishes_accepted_writes_and_refuses_more(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     let accepted = it.store.append(batch("a", None, vec![draft("x", "1")]));
     it.store.close().await.unwrap();
     assert_eq!(stored(accepted.await.unwrap()[0]).seq(), 1);
@@ -187,7 +177,7 @@ pub(crate) async fn closing_finishes_accepted_writes_and_refuses_more(kind: Kind
 }
 
 pub(crate) async fn reads_are_whole_while_appends_and_trims_go_on(kind: Kind) {
-    let it = Fixture::new(kind);
+    let it = Fixture::new(kind).await;
     let write = async {
         for round in 0..100 {
             it.fill("few", round * 7 + 1..=round * 7 + 7).await;

@@ -7,10 +7,19 @@ use std::{
     time::Duration,
 };
 
-use seqline_protocol::{Bounds, Channel, Cursor, Outgoing};
-use seqline_store::{Batch, Clock, Draft, Outcome, Policy, Query, Read, Retention, SqliteStore, Start, Store};
-use seqline_testkit::MemoryStore;
+use seqline_protocol::{Bounds, Channel, Cursor, Message, Outgoing};
+use seqline_store::{
+    Batch, Clock, Draft, Listener, Outcome, Policy, Query, Read, RedisOptions, RedisStore, Retention, SqliteStore,
+    Start, Store,
+};
+use seqline_testkit::{MemoryStore, PATIENCE, Redis, eventually};
 use tempfile::TempDir;
+use tokio::{
+    sync::{Notify, mpsc},
+    time::timeout,
+};
+
+use crate::redis::patient;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 pub(crate) const EPOCH: u64 = 1_800_000_000_000;
@@ -19,12 +28,57 @@ pub(crate) const EPOCH: u64 = 1_800_000_000_000;
 pub(crate) enum Kind {
     Sqlite,
     Memory,
+    Redis,
+    /// Under a prefix of its own, on the server with this port.
+    SharedRedis(u16),
 }
 
 pub(crate) struct Fixture {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) folder: TempDir,
+    is_shared: bool,
     now: Arc<AtomicU64>,
+    _redis: Option<Redis>,
+}
+
+/// What a store tells its listener of one channel.
+pub(crate) struct Ear {
+    _listener: Arc<dyn Listener>,
+    heard: mpsc::UnboundedReceiver<(Cursor, Vec<Message>)>,
+}
+
+struct Forward(mpsc::UnboundedSender<(Cursor, Vec<Message>)>, Notify);
+
+impl Listener for Forward {
+    fn appended(&self, previous: Cursor, messages: Vec<Message>) {
+        let _ = self.0.send((previous, messages));
+    }
+
+    fn doubt(&self, _: &Channel) {
+        self.1.notify_one();
+    }
+}
+
+impl Ear {
+    pub(crate) async fn follow(it: &Fixture, name: &str) -> Self {
+        let (sender, heard) = mpsc::unbounded_channel();
+        let listener = Arc::new(Forward(sender, Notify::new()));
+        it.store.listen(Arc::downgrade(&listener) as _);
+        it.store.follow(&channel(name));
+        if it.is_shared {
+            timeout(PATIENCE, listener.1.notified()).await.expect("the store confirms");
+        }
+        Self { _listener: listener, heard }
+    }
+
+    pub(crate) async fn heard(&mut self) -> (Cursor, Vec<Message>) {
+        timeout(PATIENCE, self.heard.recv()).await.expect("a notification comes").unwrap()
+    }
+
+    pub(crate) async fn subscribed(&self, redis: &Redis) {
+        let listens = async || !redis.call::<Vec<String>>(&["PUBSUB", "SHARDCHANNELS", "*news*"]).await.is_empty();
+        eventually("the store listens there", listens).await;
+    }
 }
 
 /// `few` keeps 10 messages, `brief` keeps an hour, and the rest keep everything.
@@ -37,15 +91,29 @@ pub(crate) fn policy() -> Policy {
 }
 
 impl Fixture {
-    pub(crate) fn new(kind: Kind) -> Self {
-        let (folder, now) = (TempDir::new().unwrap(), Arc::new(AtomicU64::new(EPOCH)));
-        let time = now.clone();
-        let clock = Clock::new(move || time.load(Relaxed));
+    pub(crate) async fn new(kind: Kind) -> Self {
+        let (folder, (now, clock)) = (TempDir::new().unwrap(), clock());
         let store: Arc<dyn Store> = match kind {
             Kind::Sqlite => Arc::new(SqliteStore::open(folder.path(), policy(), clock).unwrap()),
             Kind::Memory => Arc::new(MemoryStore::new(policy(), clock, fastrand::u64(..))),
+            Kind::Redis => {
+                let redis = Redis::start("").await;
+                let it = Self::at(&redis.url(), patient()).await;
+                return Self { _redis: Some(redis), ..it };
+            }
+            Kind::SharedRedis(port) => {
+                let mut options = patient();
+                options.prefix = format!("{}:", fastrand::u64(..));
+                return Self::at(&format!("redis://127.0.0.1:{port}"), options).await;
+            }
         };
-        Self { store, folder, now }
+        Self { store, folder, is_shared: false, now, _redis: None }
+    }
+
+    pub(crate) async fn at(url: &str, options: RedisOptions) -> Self {
+        let (now, clock) = clock();
+        let store = Arc::new(RedisStore::open(url.parse().unwrap(), options, policy(), clock).await.unwrap());
+        Self { store, folder: TempDir::new().unwrap(), is_shared: true, now, _redis: None }
     }
 
     /// Goes on from the files as they are this moment, which is what `kill -9` leaves.
@@ -84,6 +152,11 @@ impl Fixture {
     pub(crate) async fn sweep(&self) {
         self.store.sweep().await.unwrap();
     }
+}
+
+fn clock() -> (Arc<AtomicU64>, Clock) {
+    let now = Arc::new(AtomicU64::new(EPOCH));
+    (now.clone(), Clock::new(move || now.load(Relaxed)))
 }
 
 pub(crate) fn channel(name: &str) -> Channel {

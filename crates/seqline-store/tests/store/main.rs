@@ -1,14 +1,23 @@
-//! The contract that every store keeps, and what only the SQLite store has.
+//! The contract that every store keeps, and what each has of its own.
 
 mod contract;
 mod fixture;
 mod model;
+mod redis;
 mod sqlite;
 
 macro_rules! contract {
     ($($test:ident),* $(,)?) => {
         contract!(@for on_sqlite, Sqlite, $($test),*);
+        contract!(@for on_redis, Redis, $($test),*);
         contract!(@for in_memory, Memory, $($test),*);
+
+        /// One test, since a Cluster takes seconds to form.
+        #[tokio::test]
+        async fn on_a_redis_cluster() {
+            let nodes = seqline_testkit::Redis::cluster().await;
+            $(contract::$test(fixture::Kind::SharedRedis(nodes[0].port)).await;)*
+        }
     };
     (@for $module:ident, $kind:ident, $($test:ident),*) => {
         mod $module {

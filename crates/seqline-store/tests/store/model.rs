@@ -1,4 +1,4 @@
-//! Random histories, run on SQLite and on the plain store in memory: the two must agree on every answer.
+//! Random histories, run on a real store and on the plain store in memory: the two must agree on every answer.
 
 use fastrand::Rng;
 use seqline_protocol::{After, Cursor};
@@ -74,19 +74,24 @@ fn describe(read: Read, cursors: &[Cursor]) -> String {
     }
 }
 
-#[tokio::test]
-async fn sqlite_agrees_with_the_model_through_trims_deletions_and_crashes() {
+async fn agrees_with_the_model(kind: Kind, can_crash: bool) {
     for seed in 0..12 {
-        let [mut real, mut model] =
-            [Kind::Sqlite, Kind::Memory].map(|kind| Side { it: Fixture::new(kind), cursors: Default::default() });
-        let mut rng = Rng::with_seed(seed);
+        let side = async |kind| Side { it: Fixture::new(kind).await, cursors: Default::default() };
+        let (mut real, mut model, mut rng) = (side(kind).await, side(Kind::Memory).await, Rng::with_seed(seed));
         for step in 0..300 {
             let choices = rng.fork();
-            assert_eq!(
-                real.step(choices.clone(), true).await,
-                model.step(choices, false).await,
-                "seed {seed}, step {step}"
-            );
+            let (answer, expected) = (real.step(choices.clone(), can_crash).await, model.step(choices, false).await);
+            assert_eq!(answer, expected, "seed {seed}, step {step}");
         }
     }
+}
+
+#[tokio::test]
+async fn sqlite_agrees_with_the_model_through_trims_deletions_and_crashes() {
+    agrees_with_the_model(Kind::Sqlite, true).await;
+}
+
+#[tokio::test]
+async fn redis_agrees_with_the_model_through_trims_and_deletions() {
+    agrees_with_the_model(Kind::Redis, false).await;
 }

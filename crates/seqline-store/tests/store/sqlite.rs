@@ -49,7 +49,7 @@ async fn a_newer_foreign_or_damaged_database_is_refused_and_left_alone() {
 
 #[tokio::test]
 async fn trimmed_space_is_used_again() {
-    let it = Fixture::new(Kind::Sqlite);
+    let it = Fixture::new(Kind::Sqlite).await;
     let mut pages = Vec::new();
     for round in 0..6 {
         it.fill("brief", round * 3000 + 1..=round * 3000 + 3000).await;
@@ -62,7 +62,7 @@ async fn trimmed_space_is_used_again() {
 
 #[tokio::test]
 async fn nothing_is_left_of_forgotten_channels() {
-    let it = Fixture::new(Kind::Sqlite);
+    let it = Fixture::new(Kind::Sqlite).await;
     for index in 0..600 {
         drop(it.store.append(crate::fixture::batch(&format!("brief{index}"), None, vec![draft("x", "1")])));
     }
@@ -77,7 +77,7 @@ async fn nothing_is_left_of_forgotten_channels() {
 
 #[tokio::test]
 async fn the_wal_starts_over_under_a_writer_that_never_rests() {
-    let it = Fixture::new(Kind::Sqlite);
+    let it = Fixture::new(Kind::Sqlite).await;
     let large = draft("x", &format!("\"{}\"", "x".repeat(1 << 20)));
     let appends =
         (0..120).map(|index| it.store.append(crate::fixture::batch(&index.to_string(), None, vec![large.clone()])));
@@ -91,7 +91,7 @@ async fn the_wal_starts_over_under_a_writer_that_never_rests() {
 
 #[tokio::test]
 async fn a_message_is_gone_a_minute_after_its_time_and_not_before_it() {
-    let it = Fixture::new(Kind::Sqlite);
+    let it = Fixture::new(Kind::Sqlite).await;
     it.fill("brief", 1..=1).await;
     for (time, floor) in [(HOUR, 0), (std::time::Duration::from_millis(60_001), 1)] {
         it.pass(time);

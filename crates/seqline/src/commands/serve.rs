@@ -3,21 +3,19 @@
 use std::{
     io::{self, Write},
     net::SocketAddr,
-    sync::Arc,
 };
 
 use anyhow::{Context, Result, bail};
 use axum::Router;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::OptionFuture};
 use seqline_server::{Config, Server};
-use seqline_store::{Clock, SqliteStore};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::{
     keys::{self, Key},
     open_files,
     settings::{Settings, Source, values},
-    signals,
+    signals, storage,
 };
 
 /// The chat's first room, so that the example message shows up there.
@@ -28,6 +26,9 @@ pub(crate) struct Args {
     /// The address to listen on [default: 127.0.0.1:7878]
     #[arg(long, value_name = "HOST:PORT", value_parser = values::address)]
     listen: Option<SocketAddr>,
+    /// Keep messages in Redis or Valkey, shared with other nodes [default: SQLite in the data folder]
+    #[arg(long, value_name = "redis://…")]
+    store: Option<String>,
     #[command(flatten)]
     source: Source,
 }
@@ -35,10 +36,15 @@ pub(crate) struct Args {
 /// Runs the server. `demo` gives the routes of the chat.
 pub(crate) async fn run(args: Args, demo: Option<fn(&Config) -> Router>) -> Result<()> {
     let mut settings = Settings::load(&args.source)?;
+    // Parsed here, because clap would repeat a bad value, password and all.
+    if let Some(url) = &args.store {
+        settings.store = Some(url.parse().context("--store")?);
+    }
     let stop = signals::stop().context("cannot listen for signals")?;
     open_files::raise_limit();
     let socket = bind(args.listen.unwrap_or(settings.listen))?;
-    let store = SqliteStore::open(&settings.data, settings.policy(), Clock::default())?;
+    let store = storage::open_store(&settings).await?;
+    let ingest = storage::open_ingest(&settings, store.clone()).await?;
 
     // Only now, with the folder locked, may keys be made in it.
     let curl_key = keys::in_shell(&settings, LOBBY)?;
@@ -53,7 +59,9 @@ pub(crate) async fn run(args: Args, demo: Option<fn(&Config) -> Router>) -> Resu
     let extra = demo.map(|routes| routes(&settings.server)).unwrap_or_default();
     let stop =
         stop.inspect(|()| tracing::info!("stopping: finishing accepted writes, and telling clients to come back"));
-    Server::new(settings.server_config(), Arc::new(store)).run(socket, extra, stop).await;
+    let stop = stop.shared();
+    let ingesting = OptionFuture::from(ingest.map(|ingest| ingest.run(stop.clone())));
+    tokio::join!(Server::new(settings.server_config(), store).run(socket, extra, stop), ingesting);
     Ok(())
 }
 
@@ -76,7 +84,10 @@ fn bind(address: SocketAddr) -> Result<TcpListener> {
 fn greet(bound: SocketAddr, settings: &Settings, key: &str, is_demo: bool) -> io::Result<()> {
     let url = settings.local_url(bound);
     let mut text = format!("Seqline is listening on {}\n", settings.url(bound));
-    text += &format!("Its data is in {}\n", std::path::absolute(&settings.data)?.display());
+    text += &match &settings.store {
+        Some(url) => format!("Its data is in Redis at {url}\n"),
+        None => format!("Its data is in {}\n", std::path::absolute(&settings.data)?.display()),
+    };
     if is_demo {
         text += &format!("\nOpen {url} in two windows to chat. Anyone who can reach it can sign in, under any name.\n");
     }

@@ -29,12 +29,14 @@ pub(super) fn apply(settings: &mut Settings, path: &Path) -> Result<()> {
 
     for (key, value) in root.get_ref() {
         match (&**key.get_ref(), value.get_ref()) {
-            ("limits", DeValue::Table(limits)) => {
-                for (key, value) in limits {
-                    file.set(settings, SETTINGS, &format!("limits.{}", key.get_ref()), key.span(), value.get_ref())?;
+            (name, DeValue::Table(section)) if sections().any(|known| known == name) => {
+                for (key, value) in section {
+                    file.set(settings, SETTINGS, &format!("{name}.{}", key.get_ref()), key.span(), value.get_ref())?;
                 }
             }
-            ("limits", _) => return Err(file.error(key.span(), "`limits` is a section: begin it with [limits]")),
+            (name, _) if sections().any(|known| known == name) => {
+                return Err(file.error(key.span(), &format!("`{name}` is a section: begin it with [{name}]")));
+            }
             ("channels", DeValue::Array(rules)) => {
                 settings.channels = rules.iter().map(|rule| file.rule(rule)).collect::<Result<_>>()?
             }
@@ -49,6 +51,10 @@ pub(super) fn apply(settings: &mut Settings, path: &Path) -> Result<()> {
         settings.data = path.parent().unwrap_or(path).join(&settings.data);
     }
     Ok(())
+}
+
+fn sections() -> impl Iterator<Item = &'static str> {
+    SETTINGS.iter().filter_map(|(key, _)| Some(key.split_once('.')?.0))
 }
 
 impl File<'_> {
@@ -72,11 +78,11 @@ impl File<'_> {
         value: &DeValue<'_>,
     ) -> Result<()> {
         let Some((_, set)) = known.iter().find(|(name, _)| *name == key) else {
-            let leaf = key.trim_start_matches("limits.");
+            let leaf = key.rsplit('.').next().unwrap_or(key);
             let hint = if SETTINGS.iter().any(|(name, _)| *name == leaf) {
                 format!("`{leaf}` belongs at the top of the file, before any section")
             } else {
-                let names = known.iter().map(|(name, _)| *name).chain(["limits", "channels"]);
+                let names = known.iter().map(|(name, _)| *name).chain(sections()).chain(["channels"]);
                 format!("did you mean `{}`?", nearest(key, names))
             };
             return Err(self.error(at, &format!("unknown setting `{}`; {hint}", key.escape_debug())));
@@ -95,9 +101,10 @@ fn as_text(value: &DeValue<'_>) -> Result<String> {
     Ok(match value {
         DeValue::String(text) => text.to_string(),
         DeValue::Integer(number) => i128::from_str_radix(number.as_str(), number.radix())?.to_string(),
+        DeValue::Boolean(value) => value.to_string(),
         DeValue::Array(items) => {
             items.iter().map(|item| as_text(item.get_ref())).collect::<Result<Vec<_>>>()?.join(",")
         }
-        other => bail!("expected text in quotes or a whole number, not a {}", other.type_str()),
+        other => bail!("expected text in quotes, a whole number, true or false, not a {}", other.type_str()),
     })
 }

@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use seqline_protocol::Pattern;
 use seqline_server::{Access, Config, Rule};
-use seqline_store::{Policy, Retention};
+use seqline_store::{IngestOptions, Policy, RedisOptions, RedisUrl, Retention};
 
 use self::table::SETTINGS;
 
@@ -36,6 +36,11 @@ pub(crate) struct Source {
 pub(crate) struct Settings {
     pub(crate) listen: SocketAddr,
     pub(crate) data: PathBuf,
+    /// Without it, the store is SQLite in the data folder.
+    pub(crate) store: Option<RedisUrl>,
+    pub(crate) redis: RedisOptions,
+    pub(crate) ingest: IngestOptions,
+    pub(crate) ingest_redis: Option<RedisUrl>,
     /// The file that was read.
     pub(crate) file: Option<PathBuf>,
     /// Its keys are empty unless they were given, and its rules are in `channels`.
@@ -60,6 +65,10 @@ impl Settings {
         let mut settings = Self {
             listen: (Ipv4Addr::LOCALHOST, 7878).into(),
             data: "seqline-data".into(),
+            store: None,
+            redis: RedisOptions::default(),
+            ingest: IngestOptions::default(),
+            ingest_redis: None,
             file: None,
             server: Config::new("", ""),
             policy: Policy::default(),

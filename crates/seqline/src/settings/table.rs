@@ -24,6 +24,7 @@ pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "listen" => listen: address,
     "path_prefix" => server.path_prefix: path_prefix,
     "data" => data: str::parse::<std::path::PathBuf>,
+    "store" => store: str::parse::<seqline_store::RedisUrl>,
     "api_key" => server.api_key: secret,
     "token_secret" => server.token_secret: secret,
     "allowed_origins" => server.allowed_origins: origins,
@@ -35,6 +36,16 @@ pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "poll_hold" => server.poll_hold: duration,
     "sweep_interval" => server.sweep_interval: duration,
     "shutdown_timeout" => server.shutdown_timeout: duration,
+    "redis.prefix" => redis.prefix: str::parse::<String>,
+    "redis.timeout" => redis.timeout: duration,
+    "redis.poll_interval" => redis.poll_interval: duration,
+    "redis.wait_replicas" => redis.wait_replicas: replicas,
+    "redis.wait_aof" => redis.wait_aof: switch,
+    "redis.allow_eviction" => redis.allow_eviction: switch,
+    "ingest.stream" => ingest.stream: stream_key,
+    "ingest.pattern" => ingest.topic_prefix: topic_prefix,
+    "ingest.redis" => ingest_redis: str::parse::<seqline_store::RedisUrl>,
+    "ingest.lease" => ingest.lease: duration,
     "limits.message_size" => server.limits.message_size: size,
     "limits.message_depth" => server.limits.message_depth: count::<usize>,
     "limits.frame_size" => server.limits.frame_size: size,
@@ -60,6 +71,25 @@ pub(super) const CHANNEL_SETTINGS: &[Setting<ChannelRule>] = settings! {
     "subscribe" => subscribe: readers,
     "publish" => publish: senders,
 };
+
+fn replicas(text: &str) -> Result<u32> {
+    if text == "0" { Ok(0) } else { count(text) }
+}
+
+fn switch(text: &str) -> Result<bool> {
+    text.parse().or_else(|_| bail!("expected true or false, not {text:?}"))
+}
+
+fn stream_key(text: &str) -> Result<String> {
+    if text.is_empty() { bail!("expected the key of a stream, such as \"seqline:ingest\"") } else { Ok(text.into()) }
+}
+
+fn topic_prefix(text: &str) -> Result<String> {
+    match text.strip_suffix('*') {
+        Some(prefix) if !prefix.contains('*') => Ok(prefix.into()),
+        _ => bail!("expected a prefix and one * at the end, such as \"notify:*\", not {text:?}"),
+    }
+}
 
 fn readers(text: &str) -> Result<Access> {
     Ok(match text {

@@ -1,0 +1,144 @@
+//! Sends batches to Redis: one call at a time for each channel, and the calls of all channels in one pipeline.
+//!
+//! A call that meets a moving slot is repeated. If a channel had two in flight, the second could overtake the first.
+//! So the batches that come meanwhile wait, and share the next call.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use redis::cmd;
+use seqline_protocol::Channel;
+use tokio::sync::oneshot;
+
+use super::{
+    RedisOptions, Shared,
+    deployment::{Line, Primary},
+    format::{self, damaged},
+    scripts::APPEND,
+};
+use crate::{
+    Batch, Outcome, Pending, StoreError,
+    room::{Room, Seat},
+};
+
+/// A call takes no more batches once it has this many bytes, since Redis does nothing else while a script runs.
+const CALL_BYTES: usize = 256 << 10;
+/// Records outlive the window by this much, so that nodes whose clocks differ agree on what they should find.
+const CLOCK_MARGIN: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Lanes {
+    /// The batches that wait, for each channel that has a call in flight.
+    waiting: Mutex<HashMap<Channel, VecDeque<Job>>>,
+    pub(super) room: Room,
+}
+
+struct Job {
+    batch: Batch,
+    answer: oneshot::Sender<Result<Vec<Outcome>, StoreError>>,
+    seat: Seat,
+}
+
+pub(super) fn append(shared: &Arc<Shared>, batch: Batch) -> Pending<Vec<Outcome>> {
+    let (answer, answered) = oneshot::channel();
+    match shared.lanes.room.admit(&batch) {
+        Ok(seat) => {
+            let mut waiting = shared.lanes.waiting.lock();
+            let lane = waiting.entry(batch.channel.clone()).or_insert_with_key(|channel| {
+                tokio::spawn(drain(shared.clone(), channel.clone()));
+                VecDeque::with_capacity(1)
+            });
+            lane.push_back(Job { batch, answer, seat });
+        }
+        Err(error) => drop(answer.send(Err(error))),
+    }
+    Box::pin(async { answered.await.map_err(|_| StoreError::closed())? })
+}
+
+async fn drain(shared: Arc<Shared>, channel: Channel) {
+    while let Some(jobs) = shared.lanes.take(&channel) {
+        let (batches, waiters): (Vec<_>, Vec<_>) = jobs
+            .into_iter()
+            .map(|Job { batch, answer, seat }| {
+                let count = batch.drafts.len();
+                (batch, (count, answer, seat))
+            })
+            .unzip();
+        let mut outcomes = call(&shared, &channel, batches).await.map(Vec::into_iter);
+        for (count, answer, _seat) in waiters {
+            let _ = answer.send(outcomes.as_mut().map(|all| all.take(count).collect()).map_err(|error| error.clone()));
+        }
+    }
+}
+
+impl Lanes {
+    /// The batches for the channel's next call. With none, its lane ends.
+    fn take(&self, channel: &Channel) -> Option<Vec<Job>> {
+        let mut waiting = self.waiting.lock();
+        let (lane, mut bytes) = (waiting.get_mut(channel)?, 0);
+        let fits = |job: &&Job| {
+            let had_room = bytes < CALL_BYTES;
+            bytes += job.seat.bytes();
+            had_room
+        };
+        match lane.iter().take_while(fits).count() {
+            0 => waiting.remove(channel).and(None),
+            count => Some(lane.drain(..count).collect()),
+        }
+    }
+}
+
+async fn call(shared: &Shared, channel: &Channel, batches: Vec<Batch>) -> Result<Vec<Outcome>, StoreError> {
+    let Shared { deployment, keys, policy, clock, .. } = shared;
+    let now_ms = clock.now_ms();
+    let cutoff = policy.dedupe_cutoff(now_ms);
+    let record_ms = (policy.dedupe_window + CLOCK_MARGIN.min(policy.dedupe_window)).as_millis() as u64;
+    let records = batches.iter().flat_map(|Batch { sender, drafts, .. }| {
+        drafts.iter().map(|draft| keys.record(channel, sender.as_ref(), &draft.message.id))
+    });
+    let (slot, mut call) = keys.call(&APPEND, channel, &records.collect::<Vec<_>>());
+    call.arg(keys.topic(channel)).arg(now_ms).arg(cutoff).arg(record_ms).arg(fastrand::u64(..));
+    let mut asked = Vec::new();
+    for draft in batches.into_iter().flat_map(|batch| batch.drafts) {
+        let (digest, obstacle) = (draft.digest(), draft.obstacle(cutoff));
+        call.arg(format!("{digest:x}")).arg(if obstacle.is_none() { format::body(draft) } else { String::new() });
+        asked.push((digest, obstacle));
+    }
+
+    let (answers, primary): (String, _) = deployment.call_and_tell(slot, Line::Writes, &call).await?;
+    confirm(shared, &primary).await?;
+    let mut answers = answers.lines();
+    let outcome =
+        |(digest, obstacle): (i64, Option<Outcome>)| match answers.next().and_then(|it| it.split_at_checked(1)) {
+            Some(("+", record)) => Ok(Outcome::Stored(format::record(record)?)),
+            Some(("=", record)) => Ok(format::record(record)?.answer(digest)),
+            _ => obstacle.ok_or_else(damaged),
+        };
+    asked.into_iter().map(outcome).collect()
+}
+
+/// Waits until what the primary has answered is as durable as the settings ask.
+pub(super) async fn confirm(Shared { deployment, options, .. }: &Shared, primary: &Primary) -> Result<(), StoreError> {
+    let RedisOptions { wait_replicas, wait_aof, timeout, .. } = *options;
+    // Under the timeout of a call, since other calls queue behind this one. Redis takes 0 for no limit.
+    let wait_ms = (timeout.as_millis() as u64 * 3 / 4).max(1);
+    let (synced, replicas): (u32, u32) = match (wait_aof, wait_replicas) {
+        (false, 0) => return Ok(()),
+        (false, _) => (1, deployment.call_after_writes(primary, cmd("WAIT").arg(wait_replicas).arg(wait_ms)).await?),
+        (true, _) => {
+            deployment.call_after_writes(primary, cmd("WAITAOF").arg(1).arg(wait_replicas).arg(wait_ms)).await?
+        }
+    };
+    if synced == 0 {
+        return Err(deployment.complain(format!("Redis did not sync its file in {wait_ms} ms (redis.wait_aof)")));
+    }
+    if replicas < wait_replicas {
+        let text = format!("{replicas} of {wait_replicas} replicas of Redis confirmed in time (redis.wait_replicas)");
+        return Err(deployment.complain(text));
+    }
+    Ok(())
+}

@@ -1,0 +1,193 @@
+//! Gets a call to the right server, whether Redis is standalone, behind Sentinels or a Cluster.
+//!
+//! The library's own routers are not used, because acknowledging needs `WAIT` on the very connection that wrote.
+//! Calls never dial. One task follows the topology and reconnects with backoff, and until then they fail at once.
+
+mod dial;
+mod primary;
+mod slot;
+mod topology;
+
+use std::{ops::RangeInclusive, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use parking_lot::{Mutex, RwLock};
+use redis::{Cmd, FromRedisValue, Value};
+use seqline_retry::Backoff;
+use tokio::{
+    sync::Notify,
+    time::{self, Instant},
+};
+use tokio_util::sync::CancellationToken;
+
+pub(super) use self::{
+    dial::Dialer,
+    primary::{Line, Primary},
+    slot::{Slot, crc16},
+};
+use self::{primary::Fault, topology::Guides};
+use super::{RedisError, RedisUrl, format::damaged};
+use crate::StoreError;
+
+/// How often the topology and the connections are checked while all is well, and the longest backoff when it isn't.
+const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
+/// The least time between two surveys, and between two tries of a call whose slot is moving.
+const PAUSE: Duration = Duration::from_millis(20);
+/// Redis may refuse every call for the same reason, which the log needs only this often.
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(super) struct Deployment {
+    pub(super) dialer: Dialer,
+    /// Sorted by slot. A range whose primary can't be reached has none.
+    routes: RwLock<Vec<Route>>,
+    nudge: Notify,
+    logged_at: Mutex<Option<Instant>>,
+}
+
+type Route = (RangeInclusive<u16>, Option<Arc<Primary>>);
+
+impl Deployment {
+    /// Connects to every primary, and keeps doing so until `stop` is cancelled.
+    pub(super) async fn connect(
+        url: RedisUrl,
+        timeout: Duration,
+        stop: CancellationToken,
+    ) -> Result<Arc<Self>, RedisError> {
+        let (mut guides, seeds) = (Guides::new(&url.seeds), url.seeds.len());
+        let dialer = Dialer { url, timeout };
+        let this =
+            Arc::new(Self { dialer, routes: RwLock::default(), nudge: Notify::new(), logged_at: Mutex::default() });
+        let mut causes = Vec::new();
+        while let Err(RedisError(cause)) = this.survey(&mut guides).await {
+            causes.push(cause);
+            if causes.len() == seeds {
+                causes.dedup();
+                return Err(RedisError(format!("cannot use Redis at {}", causes.join("; nor at "))));
+            }
+        }
+        tokio::spawn(stop.run_until_cancelled_owned(this.clone().follow(guides)));
+        Ok(this)
+    }
+
+    /// The primary of a slot, unless it is away.
+    pub(super) fn primary(&self, Slot(slot): Slot) -> Option<Arc<Primary>> {
+        let routes = self.routes.read();
+        let (slots, primary) = routes.get(routes.partition_point(|(slots, _)| *slots.end() < slot))?;
+        primary.clone().filter(|primary| slots.contains(&slot) && !primary.is_broken())
+    }
+
+    /// The primaries that aren't away.
+    pub(super) fn primaries(&self) -> Vec<Arc<Primary>> {
+        let mut primaries: Vec<_> = self.routes.read().iter().filter_map(|(_, primary)| primary.clone()).collect();
+        primaries.sort_by_key(Arc::as_ptr);
+        primaries.dedup_by_key(|primary| Arc::as_ptr(primary));
+        primaries.retain(|primary| !primary.is_broken());
+        primaries
+    }
+
+    pub(super) async fn call<T: FromRedisValue>(&self, slot: Slot, line: Line, command: &Cmd) -> Result<T, StoreError> {
+        Ok(self.call_and_tell(slot, line, command).await?.0)
+    }
+
+    /// The answer, and the primary that gave it.
+    ///
+    /// A slot in mid-migration is waited for, since a script can't run while its keys are on two servers.
+    pub(super) async fn call_and_tell<T: FromRedisValue>(
+        &self,
+        slot: Slot,
+        line: Line,
+        command: &Cmd,
+    ) -> Result<(T, Arc<Primary>), StoreError> {
+        let deadline = Instant::now() + self.dialer.timeout;
+        loop {
+            let primary = self.primary(slot).ok_or_else(away)?;
+            match primary.call(line, command, deadline).await {
+                Err(Fault::Elsewhere) if Instant::now() + 4 * PAUSE < deadline => self.nudge.notify_one(),
+                answer => return Ok((self.settle(answer)?, primary)),
+            }
+            time::sleep(PAUSE).await;
+        }
+    }
+
+    /// Runs `command` on the connection that writes, after all that it has answered. Callers may share a run.
+    pub(super) async fn call_after_writes<T: FromRedisValue>(
+        &self,
+        primary: &Primary,
+        command: &Cmd,
+    ) -> Result<T, StoreError> {
+        self.settle(primary.call_shared(command, self.dialer.timeout).await)
+    }
+
+    fn settle<T: FromRedisValue>(&self, answer: Result<Value, Fault>) -> Result<T, StoreError> {
+        match answer {
+            Ok(value) => T::from_redis_value(value).map_err(|_| damaged()),
+            Err(fault) => {
+                self.nudge.notify_one();
+                Err(match fault {
+                    Fault::Away => away(),
+                    Fault::Elsewhere => StoreError("this part of the Redis Cluster is being moved".into()),
+                    Fault::Refused(reason) => self.complain(format!("Redis says: {reason}")),
+                })
+            }
+        }
+    }
+
+    /// An error that the operator has to act on, and so finds in the log.
+    pub(super) fn complain(&self, text: String) -> StoreError {
+        let mut logged_at = self.logged_at.lock();
+        if logged_at.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
+            *logged_at = Some(Instant::now());
+            tracing::error!("{text}");
+        }
+        StoreError(text)
+    }
+
+    async fn follow(self: Arc<Self>, mut guides: Guides) {
+        let (mut delays, mut failing) = (Backoff::new(2 * PAUSE, SURVEY_INTERVAL).delays(fastrand::u64(..)), false);
+        loop {
+            time::sleep(PAUSE).await;
+            if failing {
+                time::sleep(delays.draw()).await;
+            } else {
+                delays.forget();
+                let _ = time::timeout(SURVEY_INTERVAL, self.nudge.notified()).await;
+            }
+            let result = self.survey(&mut guides).await;
+            match (&result, failing) {
+                (Err(cause), false) => tracing::error!("cannot use Redis at {cause}. Trying again until it works"),
+                (Ok(()), true) => tracing::info!("Redis at {} is back", self.dialer.url),
+                _ => {}
+            }
+            failing = result.is_err();
+        }
+    }
+
+    /// Asks for the layout, and brings the routes in line with it. Those that work stay in use whatever fails.
+    async fn survey(&self, guides: &mut Guides) -> Result<(), RedisError> {
+        let known = self.primaries();
+        let examinations = join_all(known.iter().map(|primary| primary.examine(&self.dialer)));
+        let (layout, _) = tokio::join!(guides.layout(&self.dialer), examinations);
+        let mut layout = layout.inspect_err(|_| guides.rotate())?;
+        layout.sort_by_key(|(slots, _)| *slots.start());
+
+        let mut primaries = self.primaries();
+        let mut missing = Vec::new();
+        for (_, address) in &layout {
+            if !missing.contains(&address) && primaries.iter().all(|primary| primary.address != *address) {
+                missing.push(address);
+            }
+        }
+        let mut result = Ok(());
+        for connected in join_all(missing.into_iter().map(|address| Primary::connect(&self.dialer, address))).await {
+            result = result.and(connected.map(|primary| primaries.push(Arc::new(primary))));
+        }
+        let primary_at = |address| primaries.iter().find(|primary| primary.address == address).cloned();
+        *self.routes.write() = layout.into_iter().map(|(slots, address)| (slots, primary_at(address))).collect();
+        result.inspect_err(|_| guides.rotate())
+    }
+}
+
+/// Clients see this, so it names no server. The log does.
+pub(super) fn away() -> StoreError {
+    StoreError("Redis is not answering".into())
+}

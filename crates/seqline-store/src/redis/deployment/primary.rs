@@ -1,0 +1,122 @@
+//! The connections to one primary, behind a circuit breaker.
+
+use std::{
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    time::Duration,
+};
+
+use redis::{AsyncConnectionConfig, Cmd, Value, aio::MultiplexedConnection};
+use seqline_retry::Breaker;
+use tokio::{sync::Mutex, time::Instant};
+
+use super::Dialer;
+use crate::redis::{RedisError, scripts, url::Address};
+
+/// Calls in a row that must go unanswered before the rest fail without waiting, and for how long they do.
+const BREAKER: (u32, Duration) = (3, Duration::from_millis(500));
+
+/// Which connection a call takes. Waiting for replicas blocks one, and reads shouldn't queue behind that.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::redis) enum Line {
+    Reads,
+    Writes,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Fault {
+    /// The call did not run, because its slot is moving or has moved.
+    Elsewhere,
+    /// No answer. The call may have run.
+    Away,
+    Refused(String),
+}
+
+pub(in crate::redis) struct Primary {
+    pub(in crate::redis) address: Address,
+    pub(in crate::redis) reads: MultiplexedConnection,
+    writes: MultiplexedConnection,
+    breaker: Breaker,
+    broken: AtomicBool,
+    /// How many shared calls have begun, and the number and answer of the last that ended.
+    shared_begun: AtomicU64,
+    shared: Mutex<(u64, Result<Value, Fault>)>,
+}
+
+impl Primary {
+    pub(super) async fn connect(dialer: &Dialer, address: &Address) -> Result<Self, RedisError> {
+        let dial = || dialer.dial(address, AsyncConnectionConfig::new());
+        let (reads, writes) = tokio::try_join!(dial(), dial())?;
+        let primary = Self {
+            address: address.clone(),
+            reads,
+            writes,
+            breaker: Breaker::new(BREAKER.0, BREAKER.1),
+            broken: AtomicBool::new(false),
+            shared_begun: AtomicU64::new(0),
+            shared: Mutex::new((0, Err(Fault::Away))),
+        };
+        primary.examine(dialer).await.map(|()| primary)
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.broken.load(SeqCst)
+    }
+
+    /// Checks that both connections live, and that the server is still a primary.
+    pub(super) async fn examine(&self, dialer: &Dialer) -> Result<(), RedisError> {
+        let hellos =
+            tokio::try_join!(dialer.hello(&self.address, &self.reads), dialer.hello(&self.address, &self.writes));
+        let verdict = hellos.and_then(|(hello, _)| match hello.role.as_str() {
+            "master" => Ok(()),
+            _ => Err(RedisError(format!("{}: this is a replica, not the primary", self.address))),
+        });
+        verdict.inspect_err(|_| self.broken.store(true, SeqCst))
+    }
+
+    pub(super) async fn call(&self, line: Line, command: &Cmd, deadline: Instant) -> Result<Value, Fault> {
+        let permit = self.breaker.admit(Instant::now().into_std()).map_err(|_| Fault::Away)?;
+        let answer = tokio::time::timeout_at(deadline, self.send(line, command)).await;
+        self.breaker.record(permit, answer.is_ok(), Instant::now().into_std());
+        match answer.map_err(|_| Fault::Away)? {
+            Ok(Value::ServerError(error)) if matches!(error.code(), "MOVED" | "ASK" | "TRYAGAIN") => {
+                Err(Fault::Elsewhere)
+            }
+            Ok(Value::ServerError(error)) => {
+                Err(Fault::Refused(format!("{} {}", error.code(), error.details().unwrap_or_default())))
+            }
+            Ok(value) => Ok(value),
+            Err(_) => {
+                self.broken.store(true, SeqCst);
+                Err(Fault::Away)
+            }
+        }
+    }
+
+    /// Answers with a run of `command` that began after this call did. Callers who wait at the same time share one.
+    pub(super) async fn call_shared(&self, command: &Cmd, timeout: Duration) -> Result<Value, Fault> {
+        let too_early = self.shared_begun.load(SeqCst);
+        let mut last = self.shared.lock().await;
+        if last.0 <= too_early {
+            let number = self.shared_begun.fetch_add(1, SeqCst) + 1;
+            *last = (number, self.call(Line::Writes, command, Instant::now() + timeout).await);
+        }
+        last.1.clone()
+    }
+
+    async fn send(&self, line: Line, command: &Cmd) -> redis::RedisResult<Value> {
+        let mut connection = match line {
+            Line::Reads => self.reads.clone(),
+            Line::Writes => self.writes.clone(),
+        };
+        let answer = connection.send_packed_command(command).await?;
+        if !matches!(&answer, Value::ServerError(error) if error.code() == "NOSCRIPT") {
+            return Ok(answer);
+        }
+        for load in scripts::loads() {
+            if let refusal @ Value::ServerError(_) = connection.send_packed_command(&load).await? {
+                return Ok(refusal);
+            }
+        }
+        connection.send_packed_command(command).await
+    }
+}

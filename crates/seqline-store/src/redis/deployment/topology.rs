@@ -1,0 +1,91 @@
+//! Finds out which server is the primary for which slots, by asking a seed, a Sentinel or a node of the Cluster.
+
+use std::{collections::VecDeque, ops::RangeInclusive};
+
+use redis::{AsyncConnectionConfig, FromRedisValue, Value, aio::MultiplexedConnection, cmd};
+
+use super::{Dialer, slot::SLOTS};
+use crate::redis::{RedisError, url::Address};
+
+pub(super) type Layout = Vec<(RangeInclusive<u16>, Address)>;
+
+pub(super) struct Guides {
+    /// Whom to ask: the seeds, and in a Cluster all its nodes. The first is the one in use.
+    candidates: VecDeque<Address>,
+    connection: Option<MultiplexedConnection>,
+}
+
+impl Guides {
+    pub(super) fn new(seeds: &[Address]) -> Self {
+        Self { candidates: seeds.iter().cloned().collect(), connection: None }
+    }
+
+    /// Moves on to the next guide, since this one is gone or may be cut off from the rest.
+    pub(super) fn rotate(&mut self) {
+        self.connection = None;
+        self.candidates.rotate_left(1);
+    }
+
+    pub(super) async fn layout(&mut self, dialer: &Dialer) -> Result<Layout, RedisError> {
+        let guide = self.candidates[0].clone();
+        let connection = match &self.connection {
+            Some(connection) => connection.clone(),
+            None if dialer.url.primary_name.is_some() => dialer.dial_sentinel(&guide).await?,
+            None => dialer.dial(&guide, AsyncConnectionConfig::new()).await?,
+        };
+        self.connection = Some(connection.clone());
+        let fail = |cause: &str| Err(RedisError(format!("{guide}: {cause}")));
+
+        match (dialer.hello(&guide, &connection).await?.mode.as_str(), &dialer.url.primary_name) {
+            ("sentinel", Some(name)) => {
+                let ask = cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name).take();
+                match dialer.ask(&guide, &connection, &ask).await? {
+                    Some((host, port)) => Ok(vec![(0..=SLOTS - 1, Address { host, port })]),
+                    None => fail(&format!("this Sentinel watches no primary named {name:?}")),
+                }
+            }
+            ("sentinel", None) => fail("this is a Sentinel; write redis+sentinel://HOST:PORT/NAME_OF_THE_PRIMARY"),
+            (_, Some(_)) => {
+                fail("this is not a Sentinel; leave +sentinel out of the URL, or give the Sentinels' ports")
+            }
+            ("cluster", None) => {
+                let ranges: Vec<Vec<Value>> = dialer.ask(&guide, &connection, cmd("CLUSTER").arg("SLOTS")).await?;
+                let ranges: Vec<_> = ranges.into_iter().filter_map(|range| slot_range(range, &guide)).collect();
+                self.learn(&dialer.url.seeds, ranges.iter().flat_map(|(_, nodes)| nodes));
+                if ranges.is_empty() {
+                    return fail("this Cluster has no slots assigned yet");
+                }
+                Ok(ranges.into_iter().map(|(slots, mut nodes)| (slots, nodes.swap_remove(0))).collect())
+            }
+            _ => Ok(vec![(0..=SLOTS - 1, guide)]),
+        }
+    }
+
+    /// Keeps the seeds and the Cluster's present nodes, in the order that they have.
+    fn learn<'a>(&mut self, seeds: &[Address], nodes: impl Iterator<Item = &'a Address>) {
+        let (nodes, in_use): (Vec<_>, _) = (nodes.collect(), self.candidates[0].clone());
+        self.candidates.retain(|known| *known == in_use || seeds.contains(known) || nodes.contains(&known));
+        for node in nodes {
+            if !self.candidates.contains(node) {
+                self.candidates.push_back(node.clone());
+            }
+        }
+    }
+}
+
+/// One item of `CLUSTER SLOTS`: the slots, and their primary followed by its replicas.
+fn slot_range(range: Vec<Value>, guide: &Address) -> Option<(RangeInclusive<u16>, Vec<Address>)> {
+    let mut items = range.into_iter();
+    let slots = u16::from_redis_value(items.next()?).ok()?..=u16::from_redis_value(items.next()?).ok()?;
+    let node = |node: Value| {
+        let mut fields = node.into_sequence().ok()?.into_iter();
+        // A node that doesn't know its own address is where we reached it.
+        let host = String::from_redis_value(fields.next()?).ok().filter(|host| !host.is_empty());
+        Some(Address {
+            host: host.unwrap_or_else(|| guide.host.clone()),
+            port: u16::from_redis_value(fields.next()?).ok()?,
+        })
+    };
+    let nodes: Vec<_> = items.map(node).collect::<Option<_>>()?;
+    (!nodes.is_empty()).then_some((slots, nodes))
+}

@@ -1,0 +1,76 @@
+//! How states, entries and dedupe records are spelled in Redis: words with a space between them.
+
+use seqline_protocol::{Bounds, Channel, Cursor, Data, Message, MessageId, UserId};
+use serde::{Deserialize, Serialize};
+
+use crate::{Draft, Record, StoreError};
+
+/// The version of this format and of the keys' names.
+pub(super) const VERSION: u32 = 1;
+
+/// A channel's field in its partition's hash. The default stands for an unused channel.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct State {
+    pub(super) bounds: Bounds,
+    pub(super) head_time: u64,
+    /// No message above the floor is older.
+    pub(super) oldest_time: u64,
+}
+
+/// The part of a message that Lua never looks into: JSON on one line.
+#[derive(Serialize, Deserialize)]
+struct Body {
+    id: MessageId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    from: Option<UserId>,
+    data: Data,
+}
+
+struct Words<'a>(&'a str);
+
+impl Words<'_> {
+    fn number(&mut self, radix: u32) -> Result<u64, StoreError> {
+        let (word, rest) = self.0.split_once(' ').unwrap_or((self.0, ""));
+        self.0 = rest;
+        u64::from_str_radix(word, radix).map_err(|_| damaged())
+    }
+
+    fn cursor(&mut self) -> Result<Cursor, StoreError> {
+        Ok(Cursor::new(self.number(10)?, self.number(16)?))
+    }
+}
+
+pub(super) fn damaged() -> StoreError {
+    StoreError("Redis holds something that Seqline did not write".into())
+}
+
+pub(super) fn body(Draft { message, from, .. }: Draft) -> String {
+    serde_json::to_string(&Body { id: message.id, from, data: message.data }).expect("names and data are JSON")
+}
+
+pub(super) fn state(text: &str) -> Result<State, StoreError> {
+    let mut words = Words(text);
+    let bounds = Bounds { head: words.cursor()?, floor: words.cursor()? };
+    Ok(State { bounds, head_time: words.number(10)?, oldest_time: words.number(10)? })
+}
+
+pub(super) fn record(text: &str) -> Result<Record, StoreError> {
+    let mut words = Words(text);
+    Ok(Record { cursor: words.cursor()?, time: words.number(10)?, digest: words.number(16)?.cast_signed() })
+}
+
+pub(super) fn message(channel: &Channel, line: &str) -> Result<Message, StoreError> {
+    let mut words = Words(line);
+    let (cursor, time) = (words.cursor()?, words.number(10)?);
+    let Body { id, from, data } = serde_json::from_str(words.0).map_err(|_| damaged())?;
+    let mut message = Message::new(channel.clone(), cursor, id, time, data);
+    message.from = from;
+    Ok(message)
+}
+
+/// A notification: the cursor before its messages, and then a line for each.
+pub(super) fn news(channel: &Channel, text: &str) -> Result<(Cursor, Vec<Message>), StoreError> {
+    let mut lines = text.lines();
+    let previous = Words(lines.next().unwrap_or_default()).cursor()?;
+    Ok((previous, lines.map(|line| message(channel, line)).collect::<Result<_, _>>()?))
+}

@@ -1,0 +1,167 @@
+//! Takes messages from backends that write to Redis themselves, into any store.
+
+mod pattern;
+mod stream;
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::OptionFuture;
+use redis::cmd;
+use seqline_protocol::{Channel, Data, MessageId, Outgoing};
+use seqline_retry::{Backoff, Delays};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{
+    RedisError, RedisOptions, RedisUrl,
+    deployment::{Deployment, Line, Slot},
+    inspect,
+    lease::Lease,
+};
+use crate::{Batch, Draft, Outcome, Store, StoreError};
+
+/// About how many rejected entries are kept. The oldest go first.
+const MOST_REJECTED: usize = 10_000;
+/// The most entries that are stored at once.
+const PAGE: usize = 256;
+
+/// What to take from Redis.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct IngestOptions {
+    /// The key of a stream whose entries have `channel`, `data` and perhaps `id`. They are deleted once stored.
+    pub stream: Option<String>,
+    /// What is published under a name that begins with this goes to the channel that the rest of the name gives.
+    pub topic_prefix: Option<String>,
+    /// How long after a node's death another takes over.
+    pub lease: Duration,
+    /// The most bytes of a message's data.
+    pub message_size: usize,
+    /// How deep a message's data may be nested.
+    pub message_depth: usize,
+}
+
+impl Default for IngestOptions {
+    fn default() -> Self {
+        Self {
+            stream: None,
+            topic_prefix: None,
+            lease: Duration::from_secs(5),
+            message_size: 64 << 10,
+            message_depth: 128,
+        }
+    }
+}
+
+/// Moves what backends `XADD` or `PUBLISH` into a store. Every node may run one; they take turns.
+pub struct Ingest {
+    deployment: Arc<Deployment>,
+    store: Arc<dyn Store>,
+    options: IngestOptions,
+    prefix: String,
+    _running: DropGuard,
+}
+
+/// A message as it came, and what was made of it.
+struct Entry {
+    /// Where it came from: an entry's id, or a pub/sub channel.
+    source: String,
+    /// Names and values by turns, for setting it aside as it was.
+    fields: Vec<Vec<u8>>,
+    /// The message, or the reason why it is set aside.
+    verdict: Result<(Channel, Outgoing), String>,
+}
+
+impl Ingest {
+    /// Connects to the Redis that backends write to, which need not be the store's.
+    pub async fn connect(
+        url: RedisUrl,
+        redis: &RedisOptions,
+        options: IngestOptions,
+        store: Arc<dyn Store>,
+    ) -> Result<Self, RedisError> {
+        let running = CancellationToken::new().drop_guard();
+        let deployment = Deployment::connect(url, redis.timeout, running.token().clone()).await?;
+        for primary in deployment.primaries() {
+            inspect::version(&deployment.dialer, &primary, [7, 0], "ingest").await?;
+        }
+        Ok(Self { deployment, store, options, prefix: redis.prefix.clone(), _running: running })
+    }
+
+    /// Works until `stop` resolves, and then hands over to another node.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let lease = |kind, name: &String| (name.clone(), Lease::new(format!("{}lease:{kind}:{name}", self.prefix)));
+        let stream = self.options.stream.as_ref().map(|key| lease("stream", key));
+        let topics = self.options.topic_prefix.as_ref().map(|prefix| lease("pattern", prefix));
+        tokio::select! {
+            () = stop => {}
+            Some(()) = OptionFuture::from(stream.as_ref().map(|source| stream::run(&self, source))) => {}
+            Some(()) = OptionFuture::from(topics.as_ref().map(|source| pattern::run(&self, source))) => {}
+        }
+        for (_, lease) in stream.iter().chain(&topics) {
+            lease.release(&self.deployment).await;
+        }
+    }
+
+    /// How long a node waits before it claims a lease again, whether it has it or not.
+    fn turn(&self) -> Duration {
+        (self.options.lease.min(self.deployment.dialer.timeout) / 4).max(Duration::from_millis(1))
+    }
+
+    fn delays(&self) -> Delays {
+        Backoff::new(self.turn() / 8, self.turn()).delays(fastrand::u64(..))
+    }
+
+    fn message(&self, channel: &[u8], id: MessageId, data: &[u8]) -> Result<(Channel, Outgoing), String> {
+        let (channel, data): (Channel, Data) = (parse("channel", channel)?, parse("data", data)?);
+        data.check(self.options.message_size, self.options.message_depth).map_err(|error| error.message)?;
+        Ok((channel, Outgoing { id, data, first_sent: None }))
+    }
+
+    /// Stores the entries in order, and gives a reason to those that the store refuses. It is safe to repeat.
+    async fn store(&self, entries: &mut [Entry]) -> Result<(), StoreError> {
+        let mut batches = indexmap::IndexMap::<_, (Vec<_>, Vec<_>)>::new();
+        for entry in entries {
+            if let Ok((channel, message)) = entry.verdict.clone() {
+                batches
+                    .entry(channel)
+                    .or_default()
+                    .extend([(Draft { message, from: None, lookup_only: false }, entry)]);
+            }
+        }
+        // One batch for a channel, so that a later message is never stored when an earlier one has failed.
+        let append =
+            |(channel, (drafts, entries))| (self.store.append(Batch { channel, sender: None, drafts }), entries);
+        for (appended, entries) in batches.into_iter().map(append).collect::<Vec<_>>() {
+            for (outcome, entry) in std::iter::zip(appended.await?, entries) {
+                entry.verdict = Err(match outcome {
+                    Outcome::Stored(_) | Outcome::Duplicate(_) => continue,
+                    Outcome::IdReused => "this id is stored with other data".into(),
+                    _ => "it was first read before the dedupe window, so whether it was stored is unknown".into(),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the entries that have a reason in a stream, where an operator can find them.
+    async fn set_aside(&self, entries: &[Entry]) -> Result<(), StoreError> {
+        let key = format!("{}rejected", self.prefix);
+        let rejected: Vec<_> =
+            entries.iter().filter_map(|entry| Some((entry, entry.verdict.as_ref().err()?))).collect();
+        if let Some((Entry { source, .. }, reason)) = rejected.first() {
+            tracing::warn!("setting ingested entries aside in {key}, beginning with {source:?}: {reason}");
+        }
+        for (Entry { source, fields, .. }, reason) in rejected {
+            let mut add = cmd("XADD");
+            add.arg(&key).arg("MAXLEN").arg("~").arg(MOST_REJECTED).arg("*");
+            add.arg("reason").arg(reason).arg("source").arg(source).arg(fields);
+            self.deployment.call::<()>(Slot::of(&key), Line::Writes, &add).await?;
+        }
+        Ok(())
+    }
+}
+
+fn parse<T: std::str::FromStr<Err = seqline_protocol::Error>>(field: &str, bytes: &[u8]) -> Result<T, String> {
+    let text = str::from_utf8(bytes).map_err(|_| format!("its {field} is not UTF-8"))?;
+    text.parse().map_err(|error: seqline_protocol::Error| error.message)
+}

@@ -1,0 +1,76 @@
+//! The names of things in Redis. With `format.rs` this is the stored format, which docs/redis.md describes.
+
+use redis::Cmd;
+use seqline_protocol::{Channel, MessageId, UserId};
+
+use super::{
+    RedisError,
+    deployment::{Slot, crc16},
+    scripts::Script,
+};
+
+/// Channels are spread over this many groups of keys, each of which lies in one slot of a Cluster.
+pub(super) const PARTITIONS: u16 = 1024;
+
+pub(super) struct Keys {
+    prefix: String,
+    database: i64,
+    partitions: Vec<Partition>,
+}
+
+pub(super) struct Partition {
+    pub(super) slot: Slot,
+    /// The hash that has the state of each of its channels.
+    pub(super) heads: String,
+    /// How all its keys begin. The hash tag comes first, so braces in a channel's name mean nothing.
+    stem: String,
+}
+
+impl Keys {
+    pub(super) fn new(prefix: &str, database: i64) -> Result<Self, RedisError> {
+        if prefix.contains(['{', '}']) {
+            return Err(RedisError("redis.prefix must have no braces, which would put every key in one slot".into()));
+        }
+        let partition = |number: u16| {
+            let stem = format!("{prefix}{{{number}}}:");
+            Partition { slot: Slot::of(&stem), heads: format!("{stem}heads"), stem }
+        };
+        Ok(Self { prefix: prefix.into(), database, partitions: (0..PARTITIONS).map(partition).collect() })
+    }
+
+    pub(super) fn partitions(&self) -> &[Partition] {
+        &self.partitions
+    }
+
+    pub(super) fn partition(&self, channel: &Channel) -> &Partition {
+        &self.partitions[usize::from(crc16(channel.as_str()) % PARTITIONS)]
+    }
+
+    /// A key that belongs to no channel.
+    pub(super) fn global(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    /// A call of a script that begins with `channel.lua`. Its own arguments are still to be added.
+    pub(super) fn call(&self, script: &Script, channel: &Channel, more_keys: &[String]) -> (Slot, Cmd) {
+        let Partition { slot, heads, stem } = self.partition(channel);
+        let mut call = script.call(2 + more_keys.len());
+        call.arg(heads).arg([stem, "log:", channel.as_str()].concat()).arg(more_keys).arg(channel.as_str());
+        (*slot, call)
+    }
+
+    /// A channel has no slash and an id no tab, so no two records share a key.
+    pub(super) fn record(&self, channel: &Channel, sender: Option<&UserId>, id: &MessageId) -> String {
+        let sender = sender.map_or("", UserId::as_str);
+        [&self.partition(channel).stem, "id:", channel.as_str(), "/", id.as_str(), "\t", sender].concat()
+    }
+
+    /// Pub/sub is shared by all databases of a server, so the name says which one is meant.
+    pub(super) fn topic(&self, channel: &Channel) -> String {
+        format!("{}news:{}/{channel}", self.partition(channel).stem, self.database)
+    }
+}
+
+pub(super) fn channel_of_topic(topic: &[u8]) -> Option<Channel> {
+    str::from_utf8(topic).ok()?.rsplit_once('/')?.1.parse().ok()
+}

@@ -1,0 +1,45 @@
+//! Picks one node for a job, and another when that one stops renewing its claim.
+
+use std::time::Duration;
+
+use super::{
+    deployment::{Deployment, Line, Slot},
+    scripts::LEASE,
+};
+use crate::StoreError;
+
+pub(super) struct Lease {
+    key: String,
+    holder: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hold {
+    /// Another node has it.
+    Denied,
+    /// It is ours now, but another node may have had it since our last claim.
+    Gained,
+    /// It has been ours since our last claim.
+    Kept,
+}
+
+impl Lease {
+    pub(super) fn new(key: String) -> Self {
+        Self { key, holder: fastrand::u64(..) }
+    }
+
+    /// Takes or renews the lease, to last for `term` from now.
+    pub(super) async fn claim(&self, deployment: &Deployment, term: Duration) -> Result<Hold, StoreError> {
+        let call = LEASE.call(1).arg(&self.key).arg(self.holder).arg(term.as_millis() as u64).take();
+        Ok(match deployment.call(Slot::of(&self.key), Line::Writes, &call).await? {
+            2 => Hold::Kept,
+            1 => Hold::Gained,
+            _ => Hold::Denied,
+        })
+    }
+
+    /// Lets another node take over without waiting. If this fails, the lease runs out by itself.
+    pub(super) async fn release(&self, deployment: &Deployment) {
+        let _ = self.claim(deployment, Duration::ZERO).await;
+    }
+}

@@ -1,0 +1,33 @@
+-- Answers the channel's state and then, a line each, the entries that a query needs: its messages, and those on
+-- either side whose marks it checks. It may give more than is needed; the caller lays the query over them.
+local start, number, count, max_bytes = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
+local STEP = 32
+
+-- The walk goes from `from` to `to`. Its first `free` entries are there only for their marks.
+local from, to, free
+local backward = start == 'before' or start == 'newest'
+if backward then
+  from, free = head, 0
+  if start == 'before' then from, free = number, 1 end
+  to = math.max(from - free - count, floor + 1)
+else
+  from, free = number, 1
+  if start == 'oldest' then from = floor elseif start == 'last' then from = math.max(head - number, floor) end
+  to = math.min(from + count, head)
+end
+
+local lines, bytes, taken = { state() }, 0, 0
+if from < floor or from > head or (from == head and not backward) then return lines[1] end
+if from == floor and not backward then from, free = from + 1, 0 end
+
+while (backward and from >= to) or (not backward and from <= to) do
+  local entries = redis.call(backward and 'XREVRANGE' or 'XRANGE', log, entry_id(from), entry_id(to), 'COUNT', STEP)
+  for _, entry in ipairs(entries) do
+    lines[#lines + 1] = string.format('%d %s %s ', seq_of(entry), mark_of(entry), time_of(entry)) .. body_of(entry)
+    taken = taken + 1
+    if taken > free then bytes = bytes + #body_of(entry) end
+    if bytes > max_bytes and taken > free + 1 then return table.concat(lines, '\n') end
+  end
+  from = from + (backward and -STEP or STEP)
+end
+return table.concat(lines, '\n')

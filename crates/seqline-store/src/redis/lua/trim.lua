@@ -1,0 +1,29 @@
+-- Applies a step of retention, small enough not to hold Redis up. Answers 1 if there may be more to do.
+local keep_last, time_cutoff, forget_cutoff = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
+local MOST_BY_COUNT, MOST_BY_AGE = 8192, 64
+
+-- A count says where the floor goes, so only the entries from there on are read, for their age.
+local surplus = keep_last and math.max(head - floor - keep_last, 0) or 0
+local by_count = floor + math.min(surplus, MOST_BY_COUNT)
+local entries = redis.call('XRANGE', log, entry_id(by_count), '+', 'COUNT', time_cutoff > 0 and MOST_BY_AGE or 2)
+local more = surplus > MOST_BY_COUNT or #entries == MOST_BY_AGE
+for _, entry in ipairs(entries) do
+  oldest_time = time_of(entry)
+  if seq_of(entry) > by_count and tonumber(oldest_time) >= time_cutoff then
+    more = surplus > MOST_BY_COUNT
+    break
+  end
+  floor, floor_mark = seq_of(entry), mark_of(entry)
+end
+
+if floor < head then
+  redis.call('XTRIM', log, 'MINID', entry_id(floor + 1))
+else
+  clear()
+end
+if floor == head and (head == 0 or tonumber(head_time) < forget_cutoff) then
+  redis.call('HDEL', heads, channel)
+else
+  save()
+end
+return more and 1 or 0

@@ -1,0 +1,164 @@
+//! The store that many nodes share: a stream for each channel, in Redis or Valkey.
+//!
+//! `keys.rs` and `format.rs` say what is stored, and `lua/` is all that changes it.
+
+mod append;
+mod deployment;
+mod format;
+mod ingest;
+mod inspect;
+mod keys;
+mod lease;
+mod news;
+mod options;
+mod read;
+mod scripts;
+mod sweep;
+mod url;
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use futures_util::{FutureExt, future::try_join_all};
+use seqline_protocol::{Bounds, Channel};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use self::{
+    append::Lanes,
+    deployment::{Deployment, Line},
+    keys::Keys,
+    lease::Lease,
+    news::News,
+    scripts::{DELETE, PROBE},
+};
+pub use self::{
+    ingest::{Ingest, IngestOptions},
+    options::{RedisError, RedisOptions},
+    url::RedisUrl,
+};
+use crate::{Batch, Clock, Listener, Outcome, Pending, Policy, Query, Read, Store, StoreError};
+
+/// A store in Redis or Valkey: standalone, behind Sentinels, or a Cluster.
+#[derive(Clone)]
+pub struct RedisStore(Arc<Shared>);
+
+struct Shared {
+    deployment: Arc<Deployment>,
+    keys: Arc<Keys>,
+    options: RedisOptions,
+    policy: Policy,
+    clock: Clock,
+    lanes: Lanes,
+    news: News,
+    sweeping: Lease,
+    /// Ends the tasks that keep the connections up.
+    running: DropGuard,
+}
+
+impl RedisStore {
+    /// Connects, and checks that the servers are fit to keep messages.
+    pub async fn open(url: RedisUrl, options: RedisOptions, policy: Policy, clock: Clock) -> Result<Self, RedisError> {
+        let running = CancellationToken::new().drop_guard();
+        let keys = Arc::new(Keys::new(&options.prefix, url.database)?);
+        let deployment = Deployment::connect(url, options.timeout, running.token().clone()).await?;
+        let news = News::start(deployment.clone(), keys.clone(), running.token().clone());
+        let (lanes, sweeping) = (Lanes::default(), Lease::new(keys.global("lease:sweep")));
+        let shared = Shared { deployment, keys, options, policy, clock, lanes, news, sweeping, running };
+        inspect::inspect(&shared).await?;
+        Ok(Self(Arc::new(shared)))
+    }
+
+    fn run<T, Work>(&self, work: impl FnOnce(Arc<Shared>) -> Work) -> Pending<T>
+    where
+        T: Send + 'static,
+        Work: Future<Output = Result<T, StoreError>> + Send + 'static,
+    {
+        match self.0.running.token().is_cancelled() {
+            true => async { Err(StoreError::closed()) }.boxed(),
+            false => work(self.0.clone()).boxed(),
+        }
+    }
+}
+
+impl Store for RedisStore {
+    fn append(&self, batch: Batch) -> Pending<Vec<Outcome>> {
+        append::append(&self.0, batch)
+    }
+
+    fn read(&self, channel: Channel, query: Query) -> Pending<Read> {
+        self.run(async move |shared| read::read(&shared, &channel, query).await)
+    }
+
+    fn bounds(&self, channels: Vec<Channel>) -> Pending<Vec<Bounds>> {
+        self.run(async move |shared| read::bounds(&shared, &channels).await)
+    }
+
+    fn delete(&self, channel: Channel) -> Pending<Bounds> {
+        self.run(async move |shared| {
+            let (slot, call) = shared.keys.call(&DELETE, &channel, &[]);
+            let (state, primary): (String, _) = shared.deployment.call_and_tell(slot, Line::Writes, &call).await?;
+            append::confirm(&shared, &primary).await?;
+            Ok(format::state(&state)?.bounds)
+        })
+    }
+
+    fn sweep(&self) -> Pending<Duration> {
+        self.run(async |shared| sweep::sweep(&shared).await)
+    }
+
+    fn check(&self) -> Pending<()> {
+        self.run(async |shared| check(&shared).await)
+    }
+
+    fn listen(&self, listener: Weak<dyn Listener>) {
+        self.0.news.listen(listener);
+    }
+
+    fn follow(&self, channel: &Channel) {
+        self.0.news.follow(channel);
+    }
+
+    fn unfollow(&self, channel: &Channel) {
+        self.0.news.unfollow(channel);
+    }
+
+    fn poll_interval(&self) -> Duration {
+        self.0.options.poll_interval
+    }
+
+    fn policy(&self) -> &Policy {
+        &self.0.policy
+    }
+
+    fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    fn close(&self) -> Pending<()> {
+        let shared = self.0.clone();
+        Box::pin(async move {
+            shared.lanes.room.close().await;
+            shared.sweeping.release(&shared.deployment).await;
+            shared.running.token().cancel();
+            Ok(())
+        })
+    }
+}
+
+/// Has each primary run a script that it refuses whenever it would refuse an append.
+async fn check(shared: &Shared) -> Result<(), StoreError> {
+    let mut probed = Vec::new();
+    for partition in shared.keys.partitions() {
+        let primary = shared.deployment.primary(partition.slot).ok_or_else(deployment::away)?;
+        if probed.iter().all(|(known, _)| !Arc::ptr_eq(known, &primary)) {
+            probed.push((primary, partition.slot));
+        }
+    }
+    let probes = probed.into_iter().map(async |(primary, slot)| {
+        shared.deployment.call::<()>(slot, Line::Writes, &PROBE.call(0)).await?;
+        append::confirm(shared, &primary).await
+    });
+    try_join_all(probes).await.map(drop)
+}

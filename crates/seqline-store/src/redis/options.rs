@@ -1,0 +1,39 @@
+//! What can be set about the use of Redis, and why it may be unusable.
+
+use std::time::Duration;
+
+/// How Redis is used.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RedisOptions {
+    /// What every key begins with. It has no braces.
+    pub prefix: String,
+    /// How long a call or a connection may take.
+    pub timeout: Duration,
+    /// How often heads are polled, which bounds the delay that a lost notification causes.
+    pub poll_interval: Duration,
+    /// How many replicas must have a message before it is acknowledged.
+    pub wait_replicas: u32,
+    /// Whether it must be synced to the append-only file first, on the primary and on those replicas.
+    pub wait_aof: bool,
+    /// Whether to accept a server that evicts keys when its memory is full.
+    pub allow_eviction: bool,
+}
+
+impl Default for RedisOptions {
+    fn default() -> Self {
+        Self {
+            prefix: "seqline:".into(),
+            timeout: Duration::from_secs(2),
+            poll_interval: Duration::from_secs(3),
+            wait_replicas: 0,
+            wait_aof: false,
+            allow_eviction: false,
+        }
+    }
+}
+
+/// Why a Redis URL or server cannot be used, and what to do about it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct RedisError(pub(super) String);

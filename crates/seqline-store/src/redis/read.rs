@@ -1,0 +1,64 @@
+//! Reads: a page from one run of a script, and heads in bulk.
+
+use futures_util::future::try_join_all;
+use redis::cmd;
+use seqline_protocol::{After, Bounds, Channel, Message, ResetReason};
+
+use super::{
+    Shared,
+    deployment::Line,
+    format::{self, damaged},
+    scripts::READ,
+};
+use crate::{Lost, Query, Read, Slice, Start, StoreError, weight};
+
+pub(super) async fn read(shared: &Shared, channel: &Channel, query: Query) -> Result<Read, StoreError> {
+    let (start, number) = match query.start {
+        Start::After(After::Cursor(cursor)) => ("after", cursor.seq()),
+        Start::After(After::Oldest) => ("oldest", 0),
+        Start::Last(count) => ("last", count),
+        Start::Before(cursor) => ("before", cursor.seq()),
+        Start::Newest => ("newest", 0),
+    };
+    let (slot, mut call) = shared.keys.call(&READ, channel, &[]);
+    call.arg(start).arg(number).arg(query.max_messages).arg(query.max_bytes);
+    let answer: String = shared.deployment.call(slot, Line::Reads, &call).await?;
+
+    let mut lines = answer.lines();
+    let bounds = format::state(lines.next().unwrap_or_default())?.bounds;
+    let mut messages: Vec<_> = lines.map(|line| format::message(channel, line)).collect::<Result<_, _>>()?;
+    messages.sort_by_key(|message| message.seq);
+    lay(query, bounds, messages).ok_or_else(damaged)
+}
+
+/// Answers the query from the messages that the script gave, unless one that it must have given is missing.
+fn lay(query: Query, bounds: Bounds, mut messages: Vec<Message>) -> Option<Read> {
+    let span = match query.span(bounds) {
+        Ok(span) => span,
+        Err(lost) => return Some(Err(lost)),
+    };
+    let message = |seq| Some(&messages[messages.binary_search_by_key(&seq, |message| message.seq).ok()?]);
+    let cursor =
+        |seq| [bounds.floor, bounds.head].into_iter().find(|end| end.seq() == seq).or(message(seq).map(|it| it.cursor));
+    if let Some(claim) = span.claim
+        && cursor(claim.seq())? != claim
+    {
+        return Some(Err(Lost { reason: ResetReason::Rewound, bounds }));
+    }
+    // The script stops once it is past the limit, so what it left out is too heavy.
+    let span = span.fit(|seq| cursor(seq - 1).and(message(seq)).map_or(usize::MAX, weight));
+    let previous = cursor(span.previous)?;
+    messages.retain(|message| span.seqs().contains(&message.seq));
+    (messages.len() == span.seqs().count()).then_some(Ok(Slice { bounds, previous, messages }))
+}
+
+/// Reads no stream and runs no script, since a node asks this of all its channels every few seconds.
+pub(super) async fn bounds(shared: &Shared, channels: &[Channel]) -> Result<Vec<Bounds>, StoreError> {
+    let one = async |channel: &Channel| {
+        let partition = shared.keys.partition(channel);
+        let get = cmd("HGET").arg(&partition.heads).arg(channel.as_str()).take();
+        let state: Option<String> = shared.deployment.call(partition.slot, Line::Reads, &get).await?;
+        state.map_or(Ok(Bounds::default()), |state| Ok(format::state(&state)?.bounds))
+    };
+    try_join_all(channels.iter().map(one)).await
+}

@@ -1,0 +1,84 @@
+//! Applies retention. One node at a time looks through the channels' states; dedupe records expire by themselves.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use redis::cmd;
+use seqline_protocol::Channel;
+
+use super::{
+    Shared,
+    deployment::{Line, Slot},
+    format::{self, State, VERSION},
+    keys::Partition,
+    lease::Hold,
+    scripts::TRIM,
+};
+use crate::{Policy, StoreError};
+
+/// How long after it was due a sweep is left to the node that did the last one.
+const GRACE: Duration = Duration::from_secs(10);
+/// The rest that each channel looked at earns, which keeps looking to about a hundredth of Redis's time.
+const REST_PER_CHANNEL: Duration = Duration::from_micros(100);
+const PARTITIONS_AT_ONCE: usize = 32;
+
+pub(super) async fn sweep(shared: &Shared) -> Result<Duration, StoreError> {
+    let Shared { deployment, keys, sweeping, .. } = shared;
+    match sweeping.claim(deployment, GRACE).await? {
+        Hold::Denied => return Ok(Duration::ZERO),
+        Hold::Kept => {}
+        // A flush takes the lease and the format's version alike. With memory full, trimming matters more.
+        Hold::Gained => {
+            let key = keys.global("format");
+            let _ = deployment.call::<()>(Slot::of(&key), Line::Writes, cmd("SETNX").arg(&key).arg(VERSION)).await;
+        }
+    }
+    let sweeps: Vec<_> = keys.partitions().iter().map(|partition| sweep_partition(shared, partition)).collect();
+    // One primary that is away must not keep the others from being trimmed.
+    let counts: Vec<_> = stream::iter(sweeps).buffer_unordered(PARTITIONS_AT_ONCE).collect().await;
+    let rest = REST_PER_CHANNEL * counts.into_iter().sum::<Result<u32, _>>()?;
+    sweeping.claim(deployment, rest + GRACE).await.map(|_| rest)
+}
+
+/// Returns how many channels it looked at.
+async fn sweep_partition(shared: &Shared, partition: &Partition) -> Result<u32, StoreError> {
+    let (mut position, mut count) = (0, 0);
+    loop {
+        let scan = cmd("HSCAN").arg(&partition.heads).arg(position).arg("COUNT").arg(256).take();
+        let (next, fields): (u64, Vec<String>) = shared.deployment.call(partition.slot, Line::Reads, &scan).await?;
+        let now_ms = shared.clock.now_ms();
+        for [channel, state] in fields.as_chunks().0 {
+            count += 1;
+            if let (Ok(channel), Ok(state)) = (channel.parse(), format::state(state))
+                && is_due(&channel, state, &shared.policy, now_ms)
+            {
+                trim(shared, &channel, now_ms).await?;
+            }
+        }
+        if next == 0 {
+            return Ok(count);
+        }
+        position = next;
+    }
+}
+
+fn is_due(channel: &Channel, state: State, policy: &Policy, now_ms: u64) -> bool {
+    let (retention, head, floor) = (policy.retention(channel), state.bounds.head.seq(), state.bounds.floor.seq());
+    match floor == head {
+        true => state.head_time < policy.forget_cutoff(now_ms),
+        false => floor < retention.seq_cutoff(head) || retention.is_overdue(state.oldest_time, now_ms),
+    }
+}
+
+async fn trim(
+    Shared { deployment, keys, policy, .. }: &Shared,
+    channel: &Channel,
+    now_ms: u64,
+) -> Result<(), StoreError> {
+    let retention = policy.retention(channel);
+    let (slot, mut call) = keys.call(&TRIM, channel, &[]);
+    call.arg(retention.keep_last.map_or("all".into(), |count| count.to_string()));
+    call.arg(retention.time_cutoff(now_ms)).arg(policy.forget_cutoff(now_ms));
+    while deployment.call(slot, Line::Writes, &call).await? {}
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! The URL that says where Redis is and how to get in.
+
+use std::{fmt, path::PathBuf, str::FromStr};
+
+use percent_encoding::percent_decode_str;
+
+use super::RedisError;
+
+/// Where Redis or Valkey is. It is displayed without its passwords.
+///
+/// - `redis://[user:password@]host[:port][,host…][/database]` is one server, or some nodes of a Cluster.
+/// - `redis+sentinel://[user:password@]host[:port][,host…]/primary[/database]` is Sentinels, and their name for it.
+/// - `rediss` in place of `redis` means TLS.
+/// - The query takes `ca`, `cert` and `key`, which are PEM files, and `sentinel_user` and `sentinel_password`.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct RedisUrl {
+    pub(super) seeds: Vec<Address>,
+    pub(super) database: i64,
+    pub(super) login: Login,
+    /// The Sentinels' name for the primary, if the seeds are Sentinels.
+    pub(super) primary_name: Option<String>,
+    pub(super) sentinel_login: Login,
+    pub(super) tls: bool,
+    pub(super) ca: Option<PathBuf>,
+    pub(super) cert: Option<PathBuf>,
+    pub(super) key: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Address {
+    pub(super) host: String,
+    pub(super) port: u16,
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) struct Login {
+    pub(super) user: Option<String>,
+    pub(super) password: Option<String>,
+}
+
+/// An error here never repeats a part of the URL, since a password may have ended up in any.
+impl FromStr for RedisUrl {
+    type Err = RedisError;
+
+    fn from_str(text: &str) -> Result<Self, RedisError> {
+        let (scheme, rest) = text.trim().split_once("://").unwrap_or_default();
+        let (scheme, sentinel) = scheme.strip_suffix("+sentinel").map_or((scheme, false), |scheme| (scheme, true));
+        if !matches!(scheme, "redis" | "rediss") {
+            return Err(bad("it must begin with redis://, rediss://, redis+sentinel:// or rediss+sentinel://"));
+        }
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
+        let (user, password) = login.split_once(':').unwrap_or(("", login));
+        let mut path = rest.trim_end_matches('/').split('/');
+        let hosts = path.next().unwrap_or_default().split(',');
+
+        let mut url = Self {
+            seeds: hosts.map(|host| address(host, if sentinel { 26379 } else { 6379 })).collect::<Result<_, _>>()?,
+            login: Login { user: decode(user)?, password: decode(password)? },
+            tls: scheme == "rediss",
+            ..Self::default()
+        };
+        if sentinel {
+            let name = decode(path.next().unwrap_or_default())?;
+            url.primary_name =
+                Some(name.ok_or_else(|| bad("the Sentinels' name for the primary must follow the hosts"))?);
+        }
+        let database = path.next().map_or(Some(0), |text| text.parse::<u16>().ok()).filter(|_| path.next().is_none());
+        url.database = database.ok_or_else(|| bad("only a database's number, such as /2, may end its path"))?.into();
+        query.split('&').filter(|pair| !pair.is_empty()).try_for_each(|pair| url.set(pair))?;
+        if url.cert.is_some() != url.key.is_some() || (!url.tls && (url.ca.is_some() || url.cert.is_some())) {
+            return Err(bad("`cert` and `key` go together, and they and `ca` need rediss://"));
+        }
+        Ok(url)
+    }
+}
+
+impl RedisUrl {
+    fn set(&mut self, pair: &str) -> Result<(), RedisError> {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let value = decode(value)?;
+        match name {
+            "ca" => self.ca = value.map(Into::into),
+            "cert" => self.cert = value.map(Into::into),
+            "key" => self.key = value.map(Into::into),
+            "sentinel_user" => self.sentinel_login.user = value,
+            "sentinel_password" => self.sentinel_login.password = value,
+            _ => return Err(bad("its query takes only ca, cert, key, sentinel_user and sentinel_password")),
+        }
+        Ok(())
+    }
+}
+
+fn address(text: &str, default_port: u16) -> Result<Address, RedisError> {
+    let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
+        Some((host, port)) => (host, port.parse().ok()),
+        None => (text, Some(default_port)),
+    };
+    let host = host.trim_matches(['[', ']']);
+    let port = port.filter(|_| !host.is_empty() && !host.contains(char::is_whitespace));
+    let port =
+        port.ok_or_else(|| bad("expected a host and a port such as 127.0.0.1:6379. In a password, write ? as %3F"))?;
+    Ok(Address { host: host.into(), port })
+}
+
+fn decode(text: &str) -> Result<Option<String>, RedisError> {
+    let decoded = percent_decode_str(text).decode_utf8().map_err(|_| bad("write % as %25"))?;
+    Ok((!decoded.is_empty()).then(|| decoded.into()))
+}
+
+fn bad(rule: &str) -> RedisError {
+    RedisError(format!("this is not a Redis URL: {rule}"))
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+impl fmt::Display for RedisUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (scheme, hosts) = (if self.tls { "rediss" } else { "redis" }, self.seeds.iter().map(Address::to_string));
+        let hosts = hosts.collect::<Vec<_>>().join(",");
+        match &self.primary_name {
+            Some(name) => write!(f, "{scheme}+sentinel://{hosts}/{name}")?,
+            None => write!(f, "{scheme}://{hosts}")?,
+        }
+        if self.database == 0 { Ok(()) } else { write!(f, "/{}", self.database) }
+    }
+}
+
+impl fmt::Debug for RedisUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,126 @@
+use std::{sync::Arc, time::Duration};
+
+use seqline_protocol::After;
+use seqline_store::{Ingest, IngestOptions, Start, Store};
+use seqline_testkit::{Redis, eventually};
+use tokio::task::JoinHandle;
+
+use super::{options, patient};
+use crate::fixture::{Fixture, HOUR, Kind};
+
+/// A node's ingest. Aborting the task is a crash: nothing is finished, and the lease is left to run out.
+async fn node(redis: &Redis, store: &Arc<dyn Store>, lease: Duration) -> JoinHandle<()> {
+    let mut wanted = IngestOptions::default();
+    (wanted.stream, wanted.topic_prefix) = (Some("inbox".into()), Some("[notify]:".into()));
+    (wanted.lease, wanted.message_size) = (lease, 100);
+    let ingest = Ingest::connect(redis.url().parse().unwrap(), &options(|_| {}), wanted, store.clone()).await.unwrap();
+    tokio::spawn(ingest.run(std::future::pending()))
+}
+
+async fn add(redis: &Redis, fields: &[&str]) {
+    redis.call::<()>(&[&["XADD", "inbox", "*"], fields].concat()).await;
+}
+
+async fn drained(redis: &Redis) {
+    eventually("the stream is empty", async || redis.call::<u32>(&["XLEN", "inbox"]).await == 0).await;
+}
+
+async fn data(it: &Fixture, name: &str) -> Vec<String> {
+    let slice = it.read(name, Start::After(After::Oldest), 9999).await.unwrap();
+    slice.messages.iter().map(|message| message.data.to_string()).collect()
+}
+
+async fn rejected(redis: &Redis) -> Vec<Vec<String>> {
+    let entries: Vec<redis::Value> = redis.call(&["XRANGE", "seqline:rejected", "-", "+"]).await;
+    entries.into_iter().map(|entry| redis::from_redis_value::<(String, Vec<String>)>(entry).unwrap().1).collect()
+}
+
+#[tokio::test]
+async fn entries_are_stored_once_and_in_order_while_nodes_crash_and_overlap() {
+    for kind in [Kind::Sqlite, Kind::Redis] {
+        let (redis, it, mut rng) = (Redis::start("").await, Fixture::new(kind).await, fastrand::Rng::with_seed(5));
+        // So short a lease that both nodes are often at work at once.
+        let lease = Duration::from_millis(4);
+        let mut nodes = vec![node(&redis, &it.store, lease).await, node(&redis, &it.store, lease).await];
+        for number in 0..400 {
+            add(&redis, &["channel", ["a", "b"][number % 2], "data", &number.to_string()]).await;
+            if rng.u8(..10) == 0 {
+                nodes.swap_remove(rng.usize(..2)).abort();
+                nodes.push(node(&redis, &it.store, lease).await);
+            }
+        }
+        drained(&redis).await;
+        assert_eq!(data(&it, "a").await, Vec::from_iter((0..400).step_by(2).map(|number| number.to_string())));
+        assert_eq!(data(&it, "b").await, Vec::from_iter((1..400).step_by(2).map(|number| number.to_string())));
+        assert_eq!(rejected(&redis).await.len(), 0);
+    }
+}
+
+#[tokio::test]
+async fn a_bad_entry_is_set_aside_whole_with_its_reason_and_blocks_nothing() {
+    let (redis, it, long) = (Redis::start("").await, Fixture::new(Kind::Sqlite).await, "1".repeat(101));
+    add(&redis, &["channel", "a", "data", " {\"n\":\r\n 1} ", "id", "x", "extra", "ignored"]).await;
+    add(&redis, &["id", "x", "channel", "a", "data", "{\"n\":1}"]).await;
+    let bad: [(&[&str], &str); 7] = [
+        (&["data", "1"], "no `channel`"),
+        (&["channel", "a"], "no `data`"),
+        (&["channel", "a/b", "data", "1"], "channel name"),
+        (&["channel", "a", "data", "hello"], "JSON"),
+        (&["channel", "a", "data", &long], "limits.message_size"),
+        (&["channel", "a", "data", "1", "id", "é"], "message id"),
+        (&["channel", "a", "data", "2", "id", "x"], "other data"),
+    ];
+    for (fields, _) in bad {
+        add(&redis, fields).await;
+    }
+    add(&redis, &["channel", "a", "data", "3"]).await;
+    let _node = node(&redis, &it.store, Duration::from_secs(5)).await;
+    drained(&redis).await;
+
+    assert_eq!(data(&it, "a").await, ["{\"n\":1}", "3"]);
+    let rejected = rejected(&redis).await;
+    assert_eq!(rejected.len(), bad.len());
+    for (entry, (fields, reason)) in rejected.iter().zip(bad) {
+        assert!(entry[1].contains(reason) && entry[4..] == *fields, "{entry:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_entry_whose_first_attempt_is_past_the_dedupe_window_is_set_aside_and_not_stored_twice() {
+    let (redis, it) = (Redis::start("").await, Fixture::new(Kind::Sqlite).await);
+    // As if the node died between storing and deleting.
+    redis.call::<()>(&["ACL", "SETUSER", "default", "-xdel"]).await;
+    add(&redis, &["channel", "a", "data", "1"]).await;
+    let _node = node(&redis, &it.store, Duration::from_secs(1)).await;
+    eventually("it is stored", async || data(&it, "a").await.len() == 1).await;
+    add(&redis, &["channel", "a", "data", "2"]).await;
+    it.pass(3 * HOUR);
+    eventually("it is set aside", async || !rejected(&redis).await.is_empty()).await;
+    redis.call::<()>(&["ACL", "SETUSER", "default", "+xdel"]).await;
+    drained(&redis).await;
+    assert_eq!(data(&it, "a").await, ["1", "2"]);
+    assert!(rejected(&redis).await[0][1].contains("unknown"));
+}
+
+#[tokio::test]
+async fn what_is_published_is_stored_once_even_when_two_nodes_hear_it() {
+    let redis = Redis::start("").await;
+    let it = Fixture::at(&redis.url(), patient()).await;
+    let listeners = async || redis.call::<u32>(&["PUBLISH", "[notify]:probe", "0"]).await;
+    let _first = node(&redis, &it.store, Duration::from_secs(3600)).await;
+    eventually("the first listens", async || redis.call::<u32>(&["PUBSUB", "NUMPAT"]).await == 1).await;
+    redis.call::<()>(&["PUBLISH", "[notify]:user:42", "1"]).await;
+    redis.call::<()>(&["PUBLISH", "[notify]:user:42", "no json"]).await;
+    redis.call::<()>(&["PUBLISH", "n:user:42", "0"]).await;
+    eventually("it is set aside", async || !rejected(&redis).await.is_empty()).await;
+
+    // The first node is not due to renew for seconds, and goes on listening.
+    redis.call::<()>(&["DEL", "seqline:lease:pattern:[notify]:"]).await;
+    let _second = node(&redis, &it.store, Duration::from_secs(3600)).await;
+    let subscriptions = async || redis.call::<String>(&["INFO", "commandstats"]).await.contains("psubscribe:calls=2");
+    eventually("the second listens", subscriptions).await;
+    redis.call::<()>(&["PUBLISH", "[notify]:user:42", "2"]).await;
+    eventually("the first has given way", async || listeners().await == 1).await;
+    eventually("a later one is stored", async || !data(&it, "probe").await.is_empty()).await;
+    assert_eq!(data(&it, "user:42").await, ["1", "2"]);
+}

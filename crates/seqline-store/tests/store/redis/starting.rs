@@ -1,0 +1,121 @@
+use std::fs;
+
+use seqline_store::{RedisOptions, RedisUrl, Store};
+use seqline_testkit::{Redis, free_port};
+
+use super::{open, options, patient, replica_of};
+use crate::fixture::{Ear, Fixture, HOUR, batch, channel, draft};
+
+async fn assert_refused(url: &str, options: RedisOptions, words: &str) {
+    let refusal = open(url, options).await.err().expect("it is refused").to_string();
+    assert!(refusal.contains(words) && !refusal.contains("s3cret"), "{url}: {refusal}");
+}
+
+#[test]
+fn a_url_is_shown_without_its_passwords() {
+    for (url, shown) in [
+        ("redis://localhost", "redis://localhost:6379"),
+        (" rediss://me:s3c@r/et@[::1]:7000,b/3/?ca=ca.pem ", "rediss://[::1]:7000,b:6379/3"),
+        ("redis+sentinel://:s3cret@a,b:1/main/2?sentinel_password=s3cret", "redis+sentinel://a:26379,b:1/main/2"),
+    ] {
+        assert_eq!(url.parse::<RedisUrl>().unwrap().to_string(), shown);
+    }
+}
+
+#[tokio::test]
+async fn a_bad_url_is_explained_and_never_repeated() {
+    for (url, words) in [
+        ("localhost:6379", "must begin with redis://"),
+        ("redis://", "expected a host"),
+        ("redis://me:s3cret?@host", "write ? as %3F"),
+        ("redis://host/s3cret", "database's number"),
+        ("redis+sentinel://host", "name for the primary"),
+        ("redis://host?password=s3cret", "takes only"),
+        ("redis://host?ca=ca.pem", "need rediss://"),
+    ] {
+        assert_refused(url, patient(), words).await;
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_is_not_what_the_url_says_is_refused_with_the_remedy() {
+    let primary = Redis::start("").await;
+    let replica = replica_of(&primary).await;
+    let sentinel = Redis::start(&format!("sentinel monitor main 127.0.0.1 {} 1", primary.port)).await;
+    let through = |redis: &Redis, name| format!("redis+sentinel://127.0.0.1:{}/{name}", redis.port);
+    assert_refused(&format!("redis://127.0.0.1:{}", free_port()), patient(), "refused").await;
+    assert_refused(&replica.url(), patient(), "this is a replica").await;
+    assert_refused(&sentinel.url(), patient(), "write redis+sentinel://").await;
+    assert_refused(&through(&primary, "main"), patient(), "not a Sentinel").await;
+    assert_refused(&through(&sentinel, "other"), patient(), "no primary named \"other\"").await;
+    assert_refused(&primary.url(), options(|options| options.prefix = "{a}".into()), "no braces").await;
+}
+
+#[tokio::test]
+async fn eviction_is_refused_unless_allowed_and_so_is_a_newer_format() {
+    let redis = Redis::start("maxmemory-policy volatile-lru").await;
+    let allowing = options(|options| options.allow_eviction = true);
+    assert_refused(&redis.url(), patient(), "maxmemory-policy is volatile-lru").await;
+    open(&redis.url(), allowing.clone()).await.unwrap();
+    redis.call::<()>(&["SET", "seqline:format", "2"]).await;
+    assert_refused(&redis.url(), allowing, "upgrade Seqline").await;
+}
+
+#[tokio::test]
+async fn waiting_for_the_aof_works_where_the_server_has_it_and_is_refused_elsewhere() {
+    let (redis, waiting) = (Redis::start("appendonly yes").await, options(|options| options.wait_aof = true));
+    if redis.try_call::<()>(&["WAITAOF", "0", "0", "1"]).await.is_err() {
+        return assert_refused(&redis.url(), waiting, "redis.wait_aof needs 7.2").await;
+    }
+    Fixture::at(&redis.url(), waiting.clone()).await.fill("a", 1..=1).await;
+    assert!(redis.call::<String>(&["INFO", "commandstats"]).await.contains("cmdstat_waitaof:calls=2"));
+    assert_refused(&Redis::start("").await.url(), waiting, "appendonly is off").await;
+}
+
+#[tokio::test]
+async fn the_manuals_acl_user_can_do_everything_and_a_lesser_one_is_told_what_is_missing() {
+    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/redis.md")).unwrap();
+    let user =
+        manual.lines().find_map(|line| line.strip_prefix("ACL SETUSER ")).unwrap().replace("PASSWORD", "s3cret/%");
+    let deaf = user.replacen("seqline", "deaf", 1).replace("&seqline:*", "resetchannels");
+    let redis = Redis::start(&format!("user default off\nuser {user}\nuser {deaf}")).await;
+    let url = |login| format!("redis://{login}@127.0.0.1:{}/1", redis.port);
+    assert_refused(&redis.url(), patient(), "put one in the URL").await;
+    assert_refused(&url("seqline:s3cret"), patient(), "password").await;
+    assert_refused(&url("deaf:s3cret/%25"), patient(), "&seqline:*").await;
+
+    let it = Fixture::at(&url("seqline:s3cret/%25"), patient()).await;
+    let mut ear = Ear::follow(&it, "few").await;
+    it.fill("few", 1..=20).await;
+    ear.heard().await;
+    it.sweep().await;
+    assert_eq!(it.bounds("few").await.floor.seq(), 10);
+    it.store.delete(channel("few")).await.unwrap();
+    it.pass(20 * HOUR);
+    it.sweep().await;
+    assert_eq!(it.bounds("few").await.head.seq(), 0);
+    it.store.check().await.unwrap();
+}
+
+#[tokio::test]
+async fn speaks_tls_with_a_client_certificate_and_trusts_only_its_ca() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let [cert, key, stranger] =
+        ["cert.pem", "key.pem", "stranger.pem"].map(|name| folder.path().join(name).display().to_string());
+    let make = || rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    let own = make();
+    fs::write(&cert, own.cert.pem()).and(fs::write(&key, own.signing_key.serialize_pem())).unwrap();
+    fs::write(&stranger, make().cert.pem()).unwrap();
+    let port = free_port();
+    let redis =
+        Redis::start(&format!("tls-port {port}\ntls-cert-file {cert}\ntls-key-file {key}\ntls-ca-cert-file {cert}"))
+            .await;
+    redis.call::<()>(&["PING"]).await;
+
+    let url = |ca| format!("rediss://localhost:{port}?cert={cert}&key={key}&ca={ca}");
+    let store = open(&url(cert.as_str()), patient()).await.unwrap();
+    store.append(batch("a", None, vec![draft("x", "1")])).await.unwrap();
+    assert_refused(&url(&stranger), patient(), "certificate").await;
+    assert_refused(&url("missing.pem"), patient(), "cannot read missing.pem").await;
+    assert_refused(&format!("redis://localhost:{port}"), patient(), "must begin with rediss").await;
+}
