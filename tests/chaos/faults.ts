@@ -35,36 +35,38 @@ function reset(...sockets: Socket[]): void {
 export class Path {
   /** The faults that hit a live connection. */
   readonly struck: Fault["kind"][] = [];
-  #greeted: ProxiedLink | undefined;
-  #greetedAt = 0;
+  /** The links that the server has accepted and no cut has hit, and since when. Over HTTP a client has several. */
+  readonly #greeted = new Map<ProxiedLink, number>();
 
   /** `greeting` is text that the server sends when it has accepted a client. */
   constructor(
     readonly proxy: FaultProxy,
     greeting: string,
   ) {
-    proxy.onLink = async (link) => {
-      this.#greeted = undefined;
-      await link.down.sees(greeting);
-      if (link === proxy.link) [this.#greeted, this.#greetedAt] = [link, performance.now()];
-    };
+    proxy.onLink = (link) => link.down.sees(greeting).then(() => this.#greeted.set(link, performance.now()));
   }
 
-  /** The client's newest link, if the server has accepted it and neither end has hung up. */
-  get live(): ProxiedLink | undefined {
-    return this.#greeted?.open ? this.#greeted : undefined;
+  /** Whether the client has an accepted link on which neither end has hung up. */
+  get live(): boolean {
+    return this.#hasLinkOfAge(0);
   }
 
   /** Waits for a live connection, so that no fault is spent on a dead one. The path is sound again afterwards. */
   async suffer(fault: Fault, clock: Clock): Promise<void> {
-    const ageMs = fault.kind === "black hole" ? STEADY_MS : 0;
-    const ready = () => performance.now() - this.#greetedAt >= ageMs;
-    while (!this.live || !ready()) {
-      await clock.until(() => this.live && ready());
+    const ready = () => this.#hasLinkOfAge(fault.kind === "black hole" ? STEADY_MS : 0);
+    while (!ready()) {
+      await clock.until(ready);
       await clock.sleep(fault.graceMs);
     }
     this.struck.push(fault.kind);
-    await this.#strike(this.live, fault, clock);
+    const links = [...this.#greeted.keys()];
+    if (isCut(fault.kind)) this.#greeted.clear();
+    await Promise.all(links.map((link) => this.#strike(link, fault, clock)));
+  }
+
+  #hasLinkOfAge(ageMs: number): boolean {
+    for (const link of this.#greeted.keys()) if (!link.open) this.#greeted.delete(link);
+    return [...this.#greeted.values()].some((since) => performance.now() - since >= ageMs);
   }
 
   async #strike(link: ProxiedLink, { kind, lengthMs }: Fault, clock: Clock): Promise<void> {
@@ -87,7 +89,7 @@ export class Path {
       case "black hole":
         // Not even a hang-up passes, so only the client's heartbeat can end this.
         link.silence();
-        await clock.until(() => this.proxy.link !== link);
+        await clock.until(() => this.live);
         return link.cut();
       case "delay":
         up.latencyMs = down.latencyMs = lengthMs;
