@@ -3,10 +3,25 @@ import { defineConfig } from "vitest/config";
 
 const SOURCE = fileURLToPath(new URL("sdk/src", import.meta.url));
 
+const END_TO_END = "tests/**/*.test.ts";
+/** These choose their store themselves. */
+const FOR_ONE_STORE = ["tests/{chaos,redis}/**", "tests/sqlite.test.ts"];
+/** The suites that lean on the store the most, and need no browser. */
+const ON_BOTH_STORES = "tests/{backend,identity,links,resuming,sending}.test.ts";
+
+/** `SEQLINE_TEST_STORE=redis npm test` runs all end-to-end suites on Redis, and nothing else. */
+const projects =
+  process.env.SEQLINE_TEST_STORE === "redis"
+    ? [{ name: "on Redis", include: [END_TO_END], exclude: FOR_ONE_STORE }]
+    : [
+        { name: "all", include: ["sdk/test/**/*.test.ts", END_TO_END] },
+        { name: "again on Redis", include: [ON_BOTH_STORES], env: { SEQLINE_TEST_STORE: "redis" } },
+      ];
+
 export default defineConfig({
   resolve: { alias: [{ find: /^seqline(\/.+)?$/, replacement: `${SOURCE}$1/index.ts` }] },
   test: {
-    include: ["sdk/test/**/*.test.ts", "tests/**/*.test.ts"],
+    projects: projects.map((test) => ({ extends: true, test })),
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 10 } },

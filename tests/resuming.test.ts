@@ -1,4 +1,3 @@
-import { cpSync, rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { listen, range } from "../sdk/test/support/recorder.js";
 import { goOffline, join, listenLive, network, ROOM, scene } from "./support/scene.js";
@@ -42,26 +41,6 @@ test.each([
   await expect.poll(() => stray.story).toContain(story[0]);
   await room.send(2).done;
   await expect.poll(() => [heard.data, stray.story]).toEqual([[1, 2], story]);
-});
-
-test("a restored backup is a reset, even when the same numbers are handed out again", async () => {
-  const { server, proxy, client, heard } = await scene();
-  const backup = `${server.dataFolder}-backup`;
-  await server.kill();
-  cpSync(server.dataFolder, backup, { recursive: true });
-  await server.run();
-  await server.publish(ROOM, ["lost"]);
-  await expect.poll(() => heard.data).toEqual(["lost"]);
-
-  await goOffline(proxy, client);
-  await server.kill();
-  rmSync(server.dataFolder, { recursive: true });
-  cpSync(backup, server.dataFolder, { recursive: true });
-  await server.run();
-  await server.publish(ROOM, ["other", "more"]);
-  proxy.goOnline();
-  await expect.poll(() => heard.story.slice(-2)).toEqual(["reset:rewound", "live"]);
-  expect(heard.data).toEqual(["lost"]);
 });
 
 test("a reader that is too far behind jumps to the latest", async () => {

@@ -6,10 +6,17 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Message } from "seqline";
 import { announcedPort, kill } from "./process.js";
+import { Redis } from "./redis.js";
 
 export const BINARY = process.env.SEQLINE_BIN ?? fileURLToPath(new URL("../../target/debug/seqline", import.meta.url));
 export const API_KEY = "an-api-key-that-only-tests-ever-use";
 export const TOKEN_SECRET = "a-token-secret-that-only-tests-ever-use";
+
+/** Gives a Redis of its own to each server whose test names no store. */
+const ON_REDIS = process.env.SEQLINE_TEST_STORE === "redis";
+
+/** So that a busy machine is not taken for a Redis that is away. */
+export const PATIENT = { SEQLINE_REDIS_TIMEOUT: "1m" };
 
 /** Taken before any test moves the device's clock, since the backend's stays right. */
 const backendNow = Date.now;
@@ -35,6 +42,7 @@ export class Server {
   readonly #options: ServerOptions;
   readonly #folder = mkdtempSync(join(tmpdir(), "seqline-test-"));
   #process: ChildProcess | undefined;
+  #redis: Redis | undefined;
 
   private constructor(options: ServerOptions) {
     this.#options = options;
@@ -66,10 +74,12 @@ export class Server {
   /** Starts the process, on the same port and data if it ran before. */
   async run(): Promise<void> {
     const { command = "serve", env } = this.#options;
+    if (ON_REDIS && !env?.SEQLINE_STORE) this.#redis ??= await Redis.start();
+    const store = this.#redis && { SEQLINE_STORE: this.#redis.url, ...PATIENT };
     const flags = ["--listen", `127.0.0.1:${this.port}`, "--data", this.dataFolder, "--config", "seqline.toml"];
     const child = spawn(BINARY, [command, ...flags], {
       cwd: this.#folder,
-      env: { SEQLINE_API_KEY: API_KEY, SEQLINE_TOKEN_SECRET: TOKEN_SECRET, ...env },
+      env: { SEQLINE_API_KEY: API_KEY, SEQLINE_TOKEN_SECRET: TOKEN_SECRET, ...store, ...env },
     });
     this.#process = child;
     this.port = await announcedPort(child);
@@ -82,6 +92,7 @@ export class Server {
 
   async close(): Promise<void> {
     await this.kill();
+    await this.#redis?.close();
     rmSync(this.#folder, { recursive: true });
   }
 
