@@ -10,15 +10,19 @@ import { SeqlineError } from "./error.js";
 import { type SeqlineOptions, settingsFrom } from "./options.js";
 import { Outbox } from "./outbox/outbox.js";
 import type { Send } from "./outbox/send.js";
-import { MemoryStore } from "./outbox/store.js";
+import type { Delivery } from "./protocol/frames.js";
 import { checkChannel, ownChannel } from "./protocol/names.js";
+import { Tab } from "./tabs/tab.js";
 import { dialerFor } from "./transport/dialer.js";
+import { baseUrl } from "./transport/url.js";
 
 export interface SeqlineEvents {
   /** Every change of `client.state`. */
   state: ConnectionState;
-  /** Every new send, and every change of a send's status. */
+  /** Every send that is new to this page, and every change of a send's `status` or `dismissed`. */
   send: Send;
+  /** Every change of `client.isLeader`. */
+  leader: boolean;
   /** A refusal of the client, or a fault with no other way to the application. With no handler it goes to the console. */
   error: SeqlineError;
 }
@@ -30,6 +34,9 @@ export class Seqline {
   readonly #feeds: Feeds;
   readonly #history: History;
   readonly #outbox: Outbox;
+  /** Only in a page. */
+  readonly #tab: Tab | undefined;
+  #wasLeader: boolean;
 
   /** `url` is where the server's routes begin. In a page it may be relative. Throws `bad_url` for any other kind. */
   constructor(url: string | URL, options?: SeqlineOptions) {
@@ -38,23 +45,51 @@ export class Seqline {
 
     this.#feeds = new Feeds(context);
     this.#history = new History(context);
-    this.#outbox = new Outbox(context, new MemoryStore(), (send) => this.#emitter.emit("send", send));
+    this.#outbox = new Outbox(context, (send) => this.#emitter.emit("send", send));
+    const onDelivery = (delivery: Delivery): void => {
+      this.#tab?.sharing?.share(delivery);
+      this.#feeds.handle(delivery);
+    };
+    const onRole = (): void => {
+      if (this.#wasLeader === this.isLeader) return;
+      this.#wasLeader = this.isLeader;
+      this.#emitter.emit("leader", this.isLeader);
+    };
     this.#connection = new Connection(context, dialerFor(url, options, context), options, {
-      onDelivery: (delivery) => this.#feeds.handle(delivery),
+      onDelivery,
       onState: (state) => {
+        const { closedForGood } = this.#connection;
+        this.#tab?.stateChanged();
+        if (closedForGood) this.#feeds.close();
         // Subscriptions go first, so that a listener hears the sends that were made after it.
         this.#feeds.linkChanged();
         this.#history.linkChanged();
         this.#outbox.linkChanged();
         // Before the state's handlers, which may well close the client and so remove those for errors.
-        if (state.status === "closed" && state.reason !== "closed") context.report(state.error);
+        if (state.status === "closed" && !closedForGood) context.report(state.error);
         if (state === this.state) this.#emitter.emit("state", state);
+        onRole();
       },
     });
+    if (globalThis.document && globalThis.BroadcastChannel) {
+      const parts = { context, connection: this.#connection, outbox: this.#outbox, onDelivery, onRole };
+      this.#tab = new Tab(baseUrl(url).href, options.share ?? true, parts);
+    }
+    this.#wasLeader = this.isLeader;
   }
 
   get state(): ConnectionState {
     return this.#connection.state;
+  }
+
+  /** Whether this tab holds the connection for all. A client that shares none always does. */
+  get isLeader(): boolean {
+    return this.#tab?.isLeader ?? true;
+  }
+
+  /** Whether sends would survive a reload. When that ceases, the `error` event has `not_durable`. */
+  get outboxDurable(): boolean {
+    return this.#outbox.ledger.durable;
   }
 
   /** The user's own channel. Before the first connection it needs the `user` option. */
@@ -71,7 +106,8 @@ export class Seqline {
       name,
       subscribe: (options) => this.#feeds.subscribe(name, options ?? {}),
       watch: (refetch) => this.#feeds.watch(name, refetch),
-      send: (data) => this.#outbox.send(name, data),
+      send: (data, options) => this.#outbox.send(name, data, options?.ttlMs ?? undefined),
+      pending: () => this.#outbox.pending(name),
       history: (options) => this.#history.read(name, options ?? {}),
     };
     return channel as Channel<Data>;
@@ -84,12 +120,20 @@ export class Seqline {
 
   /** Makes a new link now: skips a wait, replaces a doubtful link, or tries again after a refusal. */
   reconnect(): void {
-    this.#connection.reconnect();
+    (this.#tab ?? this.#connection).reconnect();
   }
 
-  /** Ends the client for good. Waiting sends end as `cancelled`, or as `unknown` if they were attempted. */
+  /** Ends this user's clients in every tab, and erases their outbox and remembered cursors. Never rejects. */
+  async logout(): Promise<void> {
+    this.#connection.close("logged_out");
+    await this.#tab?.logout();
+  }
+
+  /**
+   * Ends the client for good. Waiting sends end as `cancelled`, or as `unknown` if they were attempted or are
+   * stored: another tab or a later page goes on with those.
+   */
   close(): void {
-    this.#feeds.close();
     this.#connection.close();
     this.#emitter.clear();
   }

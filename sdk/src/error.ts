@@ -26,3 +26,12 @@ export function guard(report: Report, call: () => unknown): void {
     fail(cause);
   }
 }
+
+/** Gives `undefined` in place of a throw, for calls whose failure needs no explanation. */
+export function quietly<Value>(call: () => Value): Value | undefined {
+  try {
+    return call();
+  } catch {
+    return undefined;
+  }
+}

@@ -7,6 +7,6 @@ export { Seqline, type SeqlineEvents } from "./client.js";
 export type { ConnectionState } from "./connection/state.js";
 export { SeqlineError } from "./error.js";
 export type { SeqlineOptions } from "./options.js";
-export type { Outcome, Send } from "./outbox/send.js";
+export type { Outcome, Send, SendOptions } from "./outbox/send.js";
 export type { Message, Page } from "./protocol/message.js";
 export type { TransportName } from "./transport/transport.js";

@@ -19,6 +19,10 @@ interface Timeouts {
   requestMs: number;
   /** For a missing message to turn up before it is fetched. Default 300 ms. */
   holeMs: number;
+  /** Between a follower's probes of the leading tab, which it replaces after three times this. Default 1 s. */
+  probeMs: number;
+  /** For IndexedDB to answer, before sends go on without it. Default 2 s. */
+  storeMs: number;
 }
 
 interface OutboxLimits {
@@ -39,6 +43,10 @@ export interface SeqlineOptions {
   WebSocket?: WebSocketClass;
   /** Makes the requests of `sse`, `poll` and `webtransport`, in place of the global `fetch`. */
   fetch?: Fetch;
+  /** In a page: `false` gives this client a connection of its own, in place of one for all the browser's tabs. */
+  share?: boolean;
+  /** In a page: clients share a connection, an outbox and remembered cursors only if this is the same. */
+  scope?: string;
   backoff?: Partial<BackoffSettings>;
   timeouts?: Partial<Timeouts>;
   outbox?: Partial<OutboxLimits>;
@@ -46,13 +54,15 @@ export interface SeqlineOptions {
 
 /** The options that have defaults, with those filled in. */
 export interface Settings {
+  scope: string;
   backoff: BackoffSettings;
   timeouts: Timeouts;
   outbox: OutboxLimits;
 }
 
-export function settingsFrom({ backoff, timeouts, outbox }: SeqlineOptions): Settings {
+export function settingsFrom({ scope, backoff, timeouts, outbox }: SeqlineOptions): Settings {
   return {
+    scope: String(scope ?? ""),
     backoff: fill<BackoffSettings>({ baseMs: 1000, maxMs: 30_000, jitter: "full", forgetAfterMs: 30_000 }, backoff),
     timeouts: fill(
       {
@@ -63,6 +73,8 @@ export function settingsFrom({ backoff, timeouts, outbox }: SeqlineOptions): Set
         ackMs: 3000,
         requestMs: 30_000,
         holeMs: 300,
+        probeMs: 1000,
+        storeMs: 2000,
       },
       timeouts,
     ),

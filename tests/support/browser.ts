@@ -1,40 +1,8 @@
-import { accessSync, constants } from "node:fs";
-import { delimiter, join } from "node:path";
-import puppeteer, { type Browser, type Page } from "puppeteer-core";
+import type { Browser, Page } from "puppeteer-core";
 import { expect, onTestFinished } from "vitest";
 import type { Server } from "./server.js";
 
-const FLAGS = [
-  "--disable-gpu",
-  "--disable-quic",
-  "--no-first-run",
-  "--disable-background-networking",
-  "--disable-component-update",
-  "--disable-sync",
-];
-
-function findChromium(): string {
-  const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
-  const found = process.env.CHROMIUM ?? onPath.find(isExecutable);
-  if (!found) throw new Error("Chromium is missing: install it so that `chromium` is on PATH, or set CHROMIUM");
-  return found;
-}
-
-function isExecutable(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-/** Headless, with a fresh profile. */
-export function launchChromium(): Promise<Browser> {
-  // Chromium refuses to sandbox itself as root.
-  const args = process.getuid?.() === 0 ? [...FLAGS, "--no-sandbox"] : FLAGS;
-  return puppeteer.launch({ executablePath: findChromium(), args });
-}
+export { launchChromium } from "./chromium.js";
 
 /** The chat in one window, as its user sees it. A script error or a breach of the page's policy fails the test. */
 export class ChatWindow {

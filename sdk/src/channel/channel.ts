@@ -1,4 +1,4 @@
-import type { Send } from "../outbox/send.js";
+import type { Send, SendOptions } from "../outbox/send.js";
 import type { Message, Page } from "../protocol/message.js";
 import type { HistoryOptions } from "./history.js";
 import type { SubscribeOptions } from "./listener.js";
@@ -15,7 +15,12 @@ export interface Channel<Data = unknown> {
    */
   watch(refetch: (messages: Message<Data>[]) => unknown): () => void;
   /** Queues a message and returns at once. It never throws: a fault is the send's outcome. */
-  send(data: Data): Send<Data>;
+  send(data: Data, options?: SendOptions): Send<Data>;
+  /**
+   * The sends that have not ended as `sent` and are not dismissed, oldest first. Those of other tabs and earlier
+   * pages are included once they are loaded, each with a `send` event.
+   */
+  pending(): Send<Data>[];
   /** Reads one page. Rejects with a `SeqlineError`, whose code is the reset reason if the cursor no longer holds. */
   history(options?: HistoryOptions): Promise<Page<Data>>;
 }

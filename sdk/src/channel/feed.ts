@@ -20,6 +20,7 @@ type FeedState =
  * The one wire subscription of a channel, shared by its listeners. It is made with the cursor and
  * options of one of them, the lead, so the server's answer (a position, a reset, a refusal) is
  * about that one alone. The others follow, and take the lead when they need such an answer.
+ * Where tabs share a link, the lead may be in another tab, and then every listener here follows.
  */
 export class Feed {
   readonly #context: Context;
@@ -78,6 +79,8 @@ export class Feed {
     if (delivery.type === "message") {
       const { type: _, ...message } = delivery;
       this.#state.stream.accept(message);
+    } else if (delivery.type === "subscribed") {
+      this.#subscribed(undefined, delivery);
     } else if (delivery.type === "reset") {
       // The frame names no head, and its lead may have left. Subscribing again gives each listener its own verdict.
       this.#restart();
@@ -142,7 +145,7 @@ export class Feed {
     );
   }
 
-  #subscribed(lead: Listener, { cursor, head, reset }: Subscribed): void {
+  #subscribed(lead: Listener | undefined, { cursor, head, reset }: Subscribed): void {
     this.#backoff.forget();
     const followers = new Map<Listener, Follower>();
     const stream = new Sequencer(cursor, head, this.#context.timeouts.holeMs, {
@@ -154,7 +157,7 @@ export class Feed {
     for (const listener of this.#listeners) followers.set(listener, this.#follower(listener, stream));
     const present = [...followers.values()];
     this.#enter({ status: "subscribed", since: performance.now(), stream, followers });
-    if (this.#listeners.has(lead)) lead.place(cursor, reset);
+    if (lead && this.#listeners.has(lead)) lead.place(cursor, reset);
     for (const follower of present) follower.catchUp();
   }
 

@@ -4,20 +4,33 @@ import type { Message } from "../protocol/message.js";
 import { Feed } from "./feed.js";
 import { type Listen, Listener, type SubscribeOptions } from "./listener.js";
 import { subscribeWithLoad } from "./load.js";
+import { remembering } from "./remember.js";
 import { watch } from "./watch.js";
 
 /** The feeds of a client: one for each channel that has listeners. */
 export class Feeds {
   readonly #context: Context;
   readonly #feeds = new Map<string, Feed>();
+  /** Remembered subscriptions, which can't know where to start until the first link has named the user. */
+  readonly #awaitingUser = new Set<() => void>();
 
   constructor(context: Context) {
     this.#context = context;
   }
 
   subscribe(channel: string, options: SubscribeOptions): () => void {
+    const start = (listen: Listen, from: SubscribeOptions) =>
+      from.load ? subscribeWithLoad(this.#context, listen, from) : listen(from).stop;
     const listen = this.#listenTo(channel);
-    return options.load ? subscribeWithLoad(this.#context, listen, options) : listen(options).stop;
+    if (!options.remember) return start(listen, options);
+
+    let stop = (): void => void this.#awaitingUser.delete(recall);
+    const recall = (): void => {
+      stop = start(...remembering(this.#context, channel, listen, options));
+    };
+    if (this.#context.shelf || this.#context.link) recall();
+    else this.#awaitingUser.add(recall);
+    return () => stop();
   }
 
   watch(channel: string, refetch: (messages: Message[]) => unknown): () => void {
@@ -30,6 +43,9 @@ export class Feeds {
 
   linkChanged(): void {
     for (const feed of this.#feeds.values()) feed.linkChanged();
+    if (!this.#context.link) return;
+    for (const recall of this.#awaitingUser) recall();
+    this.#awaitingUser.clear();
   }
 
   close(): void {

@@ -20,6 +20,11 @@ export interface SubscribeOptions<Data = unknown> {
   /** Ask for a reset in place of a replay of more than this many messages. */
   maxBehind?: number;
   /**
+   * In a page: goes on from where this subscription was before a reload, and uses `after` or `last` only the first
+   * time. Give names to tell apart several on one channel.
+   */
+  remember?: boolean | string;
+  /**
    * Fetches and applies a snapshot: at the start, unless `after` is given, and after each reset. Delivery
    * waits for it, and goes on from the head as it was before the call, or from the `cursor` that it gives.
    * A call that rejects is reported and made again with backoff.
@@ -49,6 +54,8 @@ export class Listener {
   cursor: string | undefined;
   /** Whether it has reached the head since it last lost its link or was reset. */
   live = false;
+  /** Told of each position that the application has dealt with. */
+  onMoved: ((cursor: string) => void) | undefined;
   readonly last: number | undefined;
   readonly maxBehind: number | undefined;
   readonly #handlers: SubscribeOptions;
@@ -79,20 +86,25 @@ export class Listener {
   place(cursor: string, reason?: string): void {
     this.cursor = cursor;
     this.#allowance = this.last ?? 0;
-    if (!reason) return;
-    this.live = false;
-    if (this.#handlers.onReset) this.#call(() => this.#handlers.onReset?.({ reason, cursor }));
-    else this.#report(new SeqlineError(reason, `${this.#channel} was reset (${reason}): handle it with onReset`));
+    if (reason) {
+      this.live = false;
+      if (this.#handlers.onReset) this.#call(() => this.#handlers.onReset?.({ reason, cursor }));
+      else this.#report(new SeqlineError(reason, `${this.#channel} was reset (${reason}): handle it with onReset`));
+    }
+    this.#moved();
   }
 
   deliver(message: WireMessage): void {
     this.cursor = message.cursor;
+    if (this.#stopped) return;
     if (!message.kind) this.#call(() => this.#handlers.onMessage?.(message));
+    this.onMoved?.(message.cursor);
   }
 
   reachedHead(): void {
     if (this.live) return;
     this.live = true;
+    this.#moved();
     this.#call(() => this.#handlers.onLive?.());
   }
 
@@ -109,6 +121,10 @@ export class Listener {
   stop(): void {
     this.#stopped = true;
     this.#onStop?.();
+  }
+
+  #moved(): void {
+    if (this.cursor && !this.#stopped) this.onMoved?.(this.cursor);
   }
 
   #call(handler: () => unknown): void {

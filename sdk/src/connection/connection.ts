@@ -1,4 +1,4 @@
-import type { Context } from "../context.js";
+import type { Context, Line } from "../context.js";
 import { SeqlineError } from "../error.js";
 import type { SeqlineOptions } from "../options.js";
 import { type Delivery, errorFrom, type Welcome, type WireError } from "../protocol/frames.js";
@@ -29,6 +29,10 @@ export class Connection {
   state: ConnectionState = { status: "connecting" };
   /** Fixed by the first welcome at the latest, so that one user's outbox is never sent as another. */
   user: string | undefined;
+  /** Whether the state and the link are another tab's, or there is to be none for now. */
+  following = false;
+  /** Unlike a refusal, this is beyond `reconnect`. */
+  closedForGood = false;
   readonly #context: Context;
   readonly #dialer: Dialer;
   readonly #events: ConnectionEvents;
@@ -52,20 +56,37 @@ export class Connection {
   }
 
   reconnect(): void {
-    if (this.#closedForGood) return;
+    if (this.closedForGood) return;
     this.#hangUp();
+    this.following = false;
     this.#timer.start(0, () => this.#dial());
     if (this.state.status !== "connecting") this.#enter({ status: "connecting" });
   }
 
-  close(): void {
-    if (this.#closedForGood) return;
+  /** The network may have changed: tests a link that seems alive, or skips the wait for the next. */
+  wake(): void {
+    if (this.following) return;
+    if (this.state.status === "connected") this.#attempt?.link.probe(this.#context.timeouts.ackMs);
+    if (this.state.status !== "reconnecting") return;
     this.#hangUp();
-    this.#enter({ status: "closed", reason: "closed", error: new SeqlineError("closed", "the client is closed") });
+    this.#dial();
   }
 
-  get #closedForGood(): boolean {
-    return this.state.status === "closed" && this.state.reason === "closed";
+  /** Makes no attempts of its own until `reconnect`. */
+  follow(state: ConnectionState, link?: Line): void {
+    if (this.closedForGood) return;
+    this.#hangUp();
+    this.following = true;
+    this.#context.link = link;
+    if (state.status !== "connecting" || this.state.status !== "connecting") this.#enter(state);
+  }
+
+  close(reason: "closed" | "logged_out" = "closed"): void {
+    if (this.closedForGood) return;
+    this.closedForGood = true;
+    this.#hangUp();
+    const error = new SeqlineError(reason, reason === "closed" ? "the client is closed" : "the user has logged out");
+    this.#enter({ status: "closed", reason, error });
   }
 
   #dial(): void {
@@ -90,6 +111,11 @@ export class Connection {
   }
 
   #welcomed(attempt: Attempt, welcome: Welcome): void {
+    if (this.#context.shelf && welcome.user && this.user === undefined) {
+      // What a guest has stored, and the tabs that it shares with, must not become a user's.
+      this.#lost(attempt, { code: "user_mismatch", message: "this client began as a guest", retry: false }, true);
+      return;
+    }
     this.#context.clock.sync(welcome.time);
     this.user ??= welcome.user ?? undefined;
     if (welcome.expires_in_ms !== undefined) {
@@ -122,7 +148,9 @@ export class Connection {
   #retry(error: SeqlineError, atLeastMs?: number): void {
     const delayMs = this.#backoff.nextMs(atLeastMs);
     this.#timer.start(delayMs, () => this.#dial());
-    this.#enter({ status: "reconnecting", attempt: this.#backoff.attempt, retryAt: Date.now() + delayMs, error });
+    const { attempt } = this.#backoff;
+    const offline = globalThis.navigator?.onLine === false;
+    this.#enter({ status: "reconnecting", attempt, retryAt: Date.now() + delayMs, error, offline });
   }
 
   #hangUp(): void {

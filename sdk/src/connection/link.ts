@@ -9,6 +9,7 @@ import type {
   Welcome,
   WireError,
 } from "../protocol/frames.js";
+import { Timer } from "../timer.js";
 import type { Dialer, TransportName } from "../transport/transport.js";
 import type { Heartbeat } from "./heartbeat.js";
 import { Requests, type Waiter } from "./requests.js";
@@ -39,6 +40,8 @@ export class Link {
     this.#heartbeat.wrote();
     this.#pipe.beat();
   };
+  readonly #probeTimer = new Timer();
+  readonly #silent = (): void => this.#events.onLost(passingFault("timeout", "the server has gone silent"), false);
   /** An error that answers no request explains the close that follows it. */
   #lastWords: WireError | undefined;
 
@@ -65,22 +68,28 @@ export class Link {
     this.write({ ...request, ref: this.#requests.add(waiter as Waiter) });
   }
 
+  /** Gives the link up unless the server shows within `withinMs` that it is alive. */
+  probe(withinMs: number): void {
+    this.#probeTimer.start(withinMs, this.#silent);
+    this.write({ type: "ping" });
+  }
+
   close(): void {
+    this.#probeTimer.stop();
     this.#pipe.close();
     this.#requests.stop();
     this.#heartbeat.stop();
   }
 
   #handle(frame: ServerFrame): void {
+    this.#probeTimer.stop();
     this.#lastWords = frame.type === "error" && frame.ref === undefined ? frame : undefined;
     switch (frame.type) {
       case "welcome":
         if (this.transport !== this.#pipe.transport) this.#requests.stop();
         this.transport = this.#pipe.transport;
         this.limits = frame.limits;
-        this.#heartbeat.start(frame.heartbeat_ms, this.#beat, () =>
-          this.#events.onLost(passingFault("timeout", "the server has gone silent"), false),
-        );
+        this.#heartbeat.start(frame.heartbeat_ms, this.#beat, this.#silent);
         this.#events.onWelcome(frame);
         break;
       case "ping":
@@ -99,6 +108,8 @@ export class Link {
       case "ack":
       case "page":
       case "error":
+        // One tab's subscription replaces that of all, so it is news to the others.
+        if (frame.type === "subscribed") this.#events.onDelivery(frame);
         if (frame.ref !== undefined) this.#requests.answer(frame.ref, frame);
     }
   }

@@ -1,11 +1,10 @@
 import { Backoff } from "../connection/backoff.js";
-import type { Link } from "../connection/link.js";
-import type { Context } from "../context.js";
+import type { Context, Line } from "../context.js";
 import { SeqlineError } from "../error.js";
-import type { Ack, ErrorFrame, Limits, Outgoing } from "../protocol/frames.js";
+import type { Ack, ErrorFrame, Limits } from "../protocol/frames.js";
 import { Timer } from "../timer.js";
-import type { Queued } from "./queued.js";
-import type { OutboxStore } from "./store.js";
+import type { Ledger } from "./ledger.js";
+import { byOrder, type Queued } from "./queued.js";
 
 /** Room in a frame for all but its messages, and in a message for all but its data. */
 const FRAME_OVERHEAD_BYTES = 600;
@@ -26,27 +25,33 @@ export class Lane {
   readonly queue = new Set<Queued>();
   readonly #context: Context;
   readonly #channel: string;
-  readonly #store: OutboxStore;
+  readonly #ledger: Ledger;
   readonly #backoff: Backoff;
   readonly #timer = new Timer();
   #turn: Turn | undefined;
   #mostMessages = Number.POSITIVE_INFINITY;
 
-  constructor(context: Context, channel: string, store: OutboxStore) {
+  constructor(context: Context, channel: string, ledger: Ledger) {
     this.#context = context;
     this.#channel = channel;
-    this.#store = store;
+    this.#ledger = ledger;
     this.#backoff = new Backoff(context.backoff);
   }
 
-  /** Starts a turn, unless one is under way. */
+  /** Starts a turn, unless one is under way, or the leading tab will find these sends in the journal. */
   flush(): void {
-    const { link } = this.#context;
-    if (this.#turn || !link || this.queue.size === 0) return;
+    const { link, leaderSends } = this.#context;
+    if (this.#turn || !link || this.queue.size === 0 || (leaderSends && this.#ledger.durable)) return;
     const turn: Turn = { batch: [] };
     this.#turn = turn;
     // Sends made in one tick share a batch.
-    queueMicrotask(() => this.#publish(link, turn));
+    queueMicrotask(() =>
+      // A send that is on the wire but not recorded as attempted could later be called cancelled.
+      this.#ledger.change(
+        () => this.#choose(link, turn),
+        () => this.#publish(link, turn),
+      ),
+    );
   }
 
   linkChanged(): void {
@@ -62,22 +67,21 @@ export class Lane {
     this.flush();
   }
 
-  async #publish(link: Link, turn: Turn): Promise<void> {
-    const messages: Outgoing[] = [];
-    for (const queued of this.#fitting(link.limits)) {
-      // Each change of status runs the application's handlers, which may cancel, reconnect or close.
-      if (this.#turn !== turn) return;
-      turn.batch.push(queued);
-      queued.attempt(this.#context.clock.serverMs());
-      // The first attempt is dated too, or its bytes could arrive after the dedupe window and be stored again.
-      const { id, raw, firstSent } = queued.entry;
-      messages.push({ id, raw, first_sent: firstSent });
-    }
-    // A send that is on the wire but not recorded as attempted could later be called cancelled.
-    await this.#store.save(turn.batch.filter(({ send }) => !send.outcome).map(({ entry }) => entry));
+  #choose(link: Line, turn: Turn): void {
     if (this.#turn !== turn) return;
-    if (messages.length === 0) return this.restart();
+    turn.batch = [...this.#fitting(link.limits)];
+    for (const queued of turn.batch) queued.attempt(this.#context.clock.serverMs());
+  }
 
+  #publish(link: Line, turn: Turn): void {
+    // Each change of status has run the application's handlers, which may reconnect or close.
+    if (this.#turn !== turn) return;
+    if (turn.batch.length === 0) {
+      this.restart();
+      return;
+    }
+    // The first attempt is dated too, or its bytes could arrive after the dedupe window and be stored again.
+    const messages = turn.batch.map(({ entry }) => ({ id: entry.id, raw: entry.raw, first_sent: entry.firstSent }));
     turn.inFlight = true;
     link.request(
       { type: "publish", channel: this.#channel, messages },
@@ -98,7 +102,10 @@ export class Lane {
     const frameBytes = limits.frame_bytes - FRAME_OVERHEAD_BYTES;
     let freeBytes = frameBytes;
     let freeMessages = Math.min(this.#mostMessages, limits.batch_messages);
-    for (const queued of this.queue) {
+    for (const queued of [...this.queue].sort(byOrder)) {
+      // The device may have slept through the send's own timer.
+      queued.expireIfDue();
+      if (queued.entry.outcome) continue;
       const bytes = queued.bytes + MESSAGE_OVERHEAD_BYTES;
       // An attempted one is sent even past the message limit, since the server may find it stored.
       if (bytes > frameBytes || (!queued.attempted && queued.bytes > limits.message_bytes)) {
@@ -116,13 +123,19 @@ export class Lane {
   #answered(turn: Turn, answer: Ack | ErrorFrame): void {
     turn.inFlight = false;
     let retryAfterMs = 0;
-    for (const [index, queued] of turn.batch.entries()) {
-      const result = answer.type === "ack" ? answer.results[index] : { error: answer };
-      if (!result) break;
-      if ("error" in result) retryAfterMs = Math.max(retryAfterMs, result.error.retry_after_ms ?? 0);
-      else this.#backoff.forget();
-      queued.answer(result);
-    }
+    const record = (): void => {
+      for (const [index, queued] of turn.batch.entries()) {
+        const result = answer.type === "ack" ? answer.results[index] : { error: answer };
+        if (!result) break;
+        if ("error" in result) retryAfterMs = Math.max(retryAfterMs, result.error.retry_after_ms ?? 0);
+        else this.#backoff.forget();
+        queued.answer(result);
+      }
+    };
+    this.#ledger.change(record, () => this.#finish(turn, retryAfterMs));
+  }
+
+  #finish(turn: Turn, retryAfterMs: number): void {
     if (this.#turn !== turn) return;
     if (turn.batch.some(({ send }) => !send.outcome)) {
       this.#resendLater(retryAfterMs);

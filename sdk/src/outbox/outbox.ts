@@ -1,132 +1,122 @@
 import type { Context } from "../context.js";
-import { SeqlineError } from "../error.js";
+import { quietly, SeqlineError } from "../error.js";
 import { newId } from "../protocol/names.js";
-import { Timer } from "../timer.js";
+import type { Entry } from "./entry.js";
 import { Lane } from "./lane.js";
-import { Queued } from "./queued.js";
+import { Ledger } from "./ledger.js";
+import { byOrder, Queued } from "./queued.js";
 import type { Send } from "./send.js";
-import type { Entry, OutboxStore } from "./store.js";
 
-/** The sends that have no outcome yet, bounded in number and in age. */
+/** The sends that have no outcome yet, and those whose outcome awaits the user, bounded in number and in age. */
 export class Outbox {
+  readonly ledger: Ledger;
   readonly #context: Context;
-  readonly #store: OutboxStore;
   readonly #onChange: (send: Send) => void;
-  /** Oldest first. */
   readonly #waiting = new Set<Queued>();
+  /** Those that didn't end as `sent` and are not dismissed, in the order they ended. */
+  readonly #troubled = new Set<Send>();
   readonly #lanes = new Map<string, Lane>();
-  readonly #expiryTimer = new Timer();
-  /** Lanes are filled only once the store's older sends are known, since those go first. */
-  #loaded = false;
 
-  constructor(context: Context, store: OutboxStore, onChange: (send: Send) => void) {
+  constructor(context: Context, onChange: (send: Send) => void) {
     this.#context = context;
-    this.#store = store;
     this.#onChange = onChange;
-    store.load().then((entries) => this.#restore(entries));
+    this.ledger = new Ledger(context, (entry) => this.#track(entry, entry.raw ? JSON.parse(entry.raw) : undefined));
   }
 
-  send(channel: string, data: unknown): Send {
+  send(channel: string, data: unknown, ttlMs: number | undefined): Send {
     const id = newId(this.#context.clock.serverMs());
-    return this.#admit({ id, channel, raw: jsonOf(data), madeAt: Date.now() }, data);
+    // Empty for what JSON can't hold, such as `undefined`, a BigInt or a cycle.
+    const raw = quietly(() => JSON.stringify(data)) ?? "";
+    return this.#admit({ key: id, id, channel, raw, ttlMs, unanswered: 0 }, data);
+  }
+
+  pending(channel: string): Send[] {
+    const sends = [...this.ledger.sends.values()].sort(byOrder).map(({ send }) => send);
+    return sends.filter((send) => send.channel === channel && send.status !== "sent" && !send.dismissed);
+  }
+
+  /** Sends whatever has become this tab's to send. */
+  flush(): void {
+    for (const lane of this.#lanes.values()) lane.flush();
   }
 
   linkChanged(): void {
     const { closed } = this.#context;
+    const { ledger } = this;
     for (const lane of this.#lanes.values()) lane.linkChanged();
-    // A welcome can reveal that the device slept. Lanes choose their batches only after this has run.
-    this.#expire();
     if (!closed) return;
-    for (const queued of [...this.#waiting]) queued.giveUp(closed.code === "closed" ? "cancelled" : "failed", closed);
+    const giveUp = (status: "failed" | "cancelled", spareStored?: boolean): void =>
+      ledger.change(() => {
+        for (const queued of this.#waiting) if (!(spareStored && queued.stored)) queued.giveUp(status, closed);
+      });
+
+    if (closed.code === "logged_out") {
+      ledger.detach();
+      giveUp("cancelled");
+      for (const { send } of ledger.sends.values()) send.dismiss();
+    } else if (closed.code === "closed") {
+      ledger.close(() => giveUp("cancelled"));
+    } else if (!ledger.durable) {
+      // What is stored can wait for another tab's token, or for a later one.
+      giveUp("failed", true);
+    }
   }
 
-  #admit(entry: Entry, data: unknown): Send {
-    const queued = this.#track(entry, data);
-    const refusal = this.#refusal(entry);
-    if (refusal) {
-      queued.giveUp("failed", refusal);
-    } else {
-      this.#store.save([entry]);
-      this.#enqueue(queued);
-      this.#onChange(queued.send);
-    }
+  #admit(fields: Omit<Entry, "madeAt" | "scope">, data: unknown): Send {
+    const refusal = this.#refusal(fields);
+    const queued = this.#track({ ...fields, scope: this.#context.scope, madeAt: Date.now() }, data);
+    if (refusal) queued.giveUp("failed", refusal);
+    queued.touch();
+    queued.show();
+    this.ledger.refresh();
     return queued.send;
   }
 
-  #refusal({ raw }: Entry): SeqlineError | undefined {
+  #refusal({ raw, ttlMs = 1 }: Pick<Entry, "raw" | "ttlMs">): SeqlineError | undefined {
     const { closed, outbox } = this.#context;
     if (!raw) return new SeqlineError("bad_request", "the data can't be written as JSON");
+    if (!(ttlMs > 0)) return new SeqlineError("bad_request", "ttlMs must be a number above 0");
     if (this.#waiting.size < outbox.maxMessages) return closed;
     return new SeqlineError("outbox_full", `${outbox.maxMessages} sends are waiting already`, { retry: true });
   }
 
   #track(entry: Entry, data: unknown): Queued {
-    return new Queued(entry, data, this.#context.clock.stamp(entry.madeAt), {
-      onChange: (queued) => {
-        if (queued.send.outcome) this.#dequeue(queued);
-        this.#onChange(queued.send);
-      },
-      onRetry: ({ send }) =>
-        send.status === "unknown" ? this.#admit({ ...entry, madeAt: Date.now() }, data) : this.send(send.channel, data),
+    const { key, channel } = entry;
+    const queued: Queued = new Queued(this.#context, this.ledger, entry, data, {
+      onChange: () => this.#changed(queued),
+      onRetry: () => this.#retry(queued),
     });
-  }
-
-  #restore(entries: Entry[]): void {
-    const restored = entries.map((entry) => this.#track(entry, JSON.parse(entry.raw)));
-    const all = [...restored, ...this.#waiting];
-    this.#waiting.clear();
-    this.#loaded = true;
-    for (const queued of all) this.#enqueue(queued);
-    for (const { send } of restored) this.#onChange(send);
-    this.linkChanged();
-  }
-
-  #enqueue(queued: Queued): void {
+    const lane = this.#lanes.get(channel) ?? new Lane(this.#context, channel, this.ledger);
+    this.ledger.sends.set(key, queued);
     this.#waiting.add(queued);
-    if (this.#waiting.size === 1) this.#expireLater();
-    if (!this.#loaded) return;
-    const { channel } = queued.entry;
-    const lane = this.#lanes.get(channel) ?? new Lane(this.#context, channel, this.#store);
     this.#lanes.set(channel, lane);
     lane.queue.add(queued);
     lane.flush();
+    return queued;
   }
 
-  #dequeue(queued: Queued): void {
-    if (!this.#waiting.delete(queued)) return;
-    if (this.#waiting.size === 0) this.#expiryTimer.stop();
-    const { id, channel } = queued.entry;
-    this.#store.remove(id);
-    const lane = this.#lanes.get(channel);
-    lane?.queue.delete(queued);
-    if (lane?.queue.size !== 0) return;
-    lane.restart();
-    this.#lanes.delete(channel);
+  #retry({ entry, send }: Queued): Send {
+    const { id, channel, raw, ttlMs, firstSent, doubted } = entry;
+    // Every tab arrives at the same key, so that two of them retrying make one send.
+    const [root, retries = 0] = entry.key.split(".");
+    const key = `${root}.${Number(retries) + 1}`;
+    const past = send.status === "unknown" && { id, unanswered: 1, ...(firstSent ? { firstSent } : { doubted }) };
+    send.dismiss();
+    const fields = { key, id: key, channel, raw, ttlMs, unanswered: 0, ...past };
+    return this.ledger.sends.get(key)?.send ?? this.#admit(fields, send.data);
   }
 
-  #expire(): void {
-    for (const queued of [...this.#waiting]) {
-      if (this.#msLeft(queued) > 0) continue;
-      queued.giveUp("expired", new SeqlineError("outbox_expired", "it waited too long in the outbox"));
+  #changed(queued: Queued): void {
+    const { send } = queued;
+    const lane = this.#lanes.get(send.channel);
+    if (send.outcome && this.#waiting.delete(queued) && lane?.queue.delete(queued) && lane.queue.size === 0) {
+      lane.restart();
+      this.#lanes.delete(send.channel);
     }
-    this.#expireLater();
-  }
-
-  #expireLater(): void {
-    const [oldest] = this.#waiting;
-    if (oldest) this.#expiryTimer.start(Math.ceil(this.#msLeft(oldest)), () => this.#expire());
-  }
-
-  #msLeft({ made }: Queued): number {
-    return this.#context.outbox.maxAgeMs - this.#context.clock.msSince(made);
-  }
-}
-
-/** Empty for what JSON can't hold, such as `undefined`, a BigInt or a cycle. */
-function jsonOf(data: unknown): string {
-  try {
-    return JSON.stringify(data) ?? "";
-  } catch {
-    return "";
+    if (send.outcome && !queued.gone) this.#troubled.add(send);
+    else this.#troubled.delete(send);
+    this.#onChange(send);
+    const [oldest] = this.#troubled;
+    if (this.#troubled.size > this.#context.outbox.maxMessages) oldest?.dismiss();
   }
 }

@@ -65,9 +65,10 @@ export interface ErrorFrame extends WireError {
   channel?: string;
 }
 
-/** What the server says about a subscription without being asked. */
+/** What the server says about a subscription without this tab having asked. */
 export type Delivery =
   | ({ type: "message" } & WireMessage)
+  | Subscribed
   | { type: "reset"; channel: string }
   | { type: "unsubscribed"; channel: string; reason?: string };
 
@@ -100,4 +101,9 @@ export type ClientFrame = (
 
 export function errorFrom({ code, message, retry }: WireError): SeqlineError {
   return new SeqlineError(code, message, { retry });
+}
+
+/** Plain data, since an `Error` loses its `code` on the way to another tab or to IndexedDB. */
+export function wireErrorOf({ code, message, retry }: WireError): WireError {
+  return { code, message, retry };
 }

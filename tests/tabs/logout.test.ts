@@ -1,0 +1,78 @@
+/** Alice queues offline and signs out; Bob signs in, with her old tab still open. */
+
+import { expect, test } from "vitest";
+import { goOffline, inChromium } from "./scene.js";
+import type { Tab } from "./tab.js";
+
+const scene = inChromium();
+const patient = { timeouts: { probeMs: 10_000, storeMs: 30_000 } };
+const reason = (tab: Tab) => () => tab.run(() => "reason" in app.client.state && app.client.state.reason);
+
+async function expectBobToBeAlone(bob: Tab): Promise<void> {
+  await bob.send("from bob");
+  await expect.poll(bob.sends).toEqual(["from bob:pending", "from bob:sending", "from bob:sent"]);
+  expect(await bob.site.stored()).toEqual(["from bob"]);
+}
+
+test("after logout, nothing of Alice's is left in any tab, sent as Bob or shown to him", async () => {
+  const { site, open, openLive } = await scene();
+  site.signedIn = "alice";
+  const options = { subscription: { remember: true }, ...patient };
+  const [main, old, frozen] = [await openLive(options), await openLive(options), await openLive(options)];
+  const scoped = await openLive({ ...options, scope: "admin", share: false });
+  await goOffline(site, main, old, frozen, scoped);
+  const nameless = await open({ user: undefined });
+  for (const tab of [old, frozen, scoped, nameless]) await tab.send("from alice");
+  await main.saved(3);
+  const wake = await frozen.freeze();
+
+  await main.run(() => app.client.logout());
+  expect(await main.records()).toEqual([]);
+  expect(await main.run(() => Object.keys(localStorage).filter((key) => !key.endsWith("logout")))).toEqual([]);
+  site.signedIn = "bob";
+  site.proxy.goOnline();
+  const bob = await openLive({ user: "bob", ...patient });
+  await wake();
+  for (const tab of [main, old, frozen, scoped, nameless]) {
+    await expect.poll(reason(tab)).toBe("logged_out");
+    expect([await tab.pending(), await tab.errors()]).toEqual([[], []]);
+  }
+  await expectBobToBeAlone(bob);
+  expect([await old.heard(), await main.records()]).toEqual([[], []]);
+  await expect.poll(() => site.connections).toBe(1);
+
+  site.signedIn = "alice";
+  await main.start();
+  await main.send("back again");
+  await expect.poll(() => site.stored()).toEqual(["from bob", "back again"]);
+});
+
+test("without logout, Alice's old tab is refused Bob's token, and her sends wait for her", async () => {
+  const { site, open, openLive } = await scene();
+  site.proxy.goOffline();
+  site.signedIn = "bob";
+  const old = await open(patient);
+  await old.send("from alice");
+  await old.saved(1);
+  site.proxy.goOnline();
+  await expect.poll(reason(old)).toBe("user_mismatch");
+  await expectBobToBeAlone(await openLive({ user: undefined, ...patient }));
+
+  site.signedIn = "alice";
+  const back = await openLive(patient);
+  await expect.poll(() => back.run(() => app.heard.messages.map(({ from }) => from))).toEqual(["bob", "alice"]);
+});
+
+test("a send made before the user is known is not stored, so the next user's page doesn't find it", async () => {
+  const { site, open } = await scene();
+  site.signedIn = "alice";
+  site.proxy.goOffline();
+  const tab = await open({ user: undefined, ...patient });
+  await tab.send("from alice");
+  expect(await tab.run(async () => [app.client.outboxDurable, await indexedDB.databases()])).toEqual([false, []]);
+  await tab.page.reload();
+  site.signedIn = "bob";
+  site.proxy.goOnline();
+  await tab.start();
+  await expectBobToBeAlone(await tab.live());
+});
