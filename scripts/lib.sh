@@ -30,6 +30,10 @@ need_rust() {
   need cc build-essential
 }
 
+need_redis() {
+  [ -n "${REDIS_SERVER:-}" ] || need redis-server redis-server
+}
+
 need_npm_packages() {
   command -v npm >/dev/null || fail "npm is missing. Install Node.js 20 or later"
   [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --no-audit --no-fund

@@ -13,7 +13,7 @@ const ROWS: Row[] = [
   ["Cuts of a live connection", ({ cuts }) => cuts],
   ...[...CUTS, ...SLOWDOWNS].map((kind): Row => [`Fault: ${kind}`, (r) => r.struck.filter((k) => k === kind).length]),
   ["Kills", ({ kills }) => kills],
-  ["Faults of the store", ({ storeFaults }) => storeFaults],
+  ["Faults of the store, under load", ({ storeFaults }) => storeFaults],
   ["Resets that a failover called for", ({ rewinds }) => rewinds],
   ["Seconds", ({ seconds }) => seconds],
   ...Object.entries(FLAWS).map(([flaw, label]): Row => [label, ({ findings }) => findings[flaw as Flaw]?.count ?? 0]),

@@ -19,6 +19,7 @@ export interface Result {
   deliveries: number;
   cuts: number;
   kills: number;
+  /** Those that began under load. One that is slow to mend can push the next past the last send. */
   storeFaults: number;
   /** Resets of readers whose cursor a store fault had taken back. */
   rewinds: number;
@@ -174,8 +175,8 @@ class Run {
     for (const { atMs, lengthMs } of this.#plan.storeFaults) {
       await clock.reach(atMs);
       if (!this.#system.upsetStore) throw new Error("this system has no store faults");
+      if (clock.nowMs < this.#plan.size.durationMs) this.#storeFaults++;
       await this.#system.upsetStore(lengthMs);
-      this.#storeFaults++;
     }
   }
 

@@ -51,9 +51,9 @@ export class Cluster {
   async slotsOf(pattern: string): Promise<Map<number, Redis>> {
     const owners = new Map<number, Redis>();
     for (const redis of this.primaries) {
-      for (const key of await redis.call<string[]>("KEYS", pattern)) {
-        owners.set(await redis.call<number>("CLUSTER", "KEYSLOT", key), redis);
-      }
+      // Asking for each of thousands of keys would put a reshard off until the load is over.
+      const tags = (await redis.call<string[]>("KEYS", pattern)).map((key) => /\{(.+?)\}/.exec(key)?.[1] ?? key);
+      for (const tag of new Set(tags)) owners.set(await redis.call<number>("CLUSTER", "KEYSLOT", tag), redis);
     }
     return owners;
   }

@@ -74,8 +74,8 @@ export async function cluster(): Promise<Topology> {
         const to = redis.primaries[(redis.primaries.indexOf(from) + 1) % redis.primaries.length] as Redis;
         moved.push(...(await redis.move(slot, from, to, lengthMs / slots.size)));
       }
-      const unmoved = CHANNELS.filter((channel) => !moved.some((key) => key.includes(channel)));
-      if (unmoved.length > 0) throw new Error(`no key of ${unmoved.join(" or ")} moved`);
+      const unmoved = CHANNELS.filter((channel) => !moved.some((key) => key.endsWith(`:log:${channel}`)));
+      if (unmoved.length > 0) throw new Error(`the log of ${unmoved.join(" and ")} did not move`);
     },
     close: () => redis.close(),
   };

@@ -2,7 +2,7 @@
 
 import { command } from "../command.js";
 import { isCut } from "../faults.js";
-import type { Plan } from "../plan.js";
+import { FULL, makePlan, type Plan, SHORT } from "../plan.js";
 import { objections, table } from "../report.js";
 import { run } from "../run.js";
 import { startSeqline } from "../seqline/system.js";
@@ -29,7 +29,8 @@ function withPlainResets(plan: Plan): Plan {
   return { ...plan, members };
 }
 
-await command(async (whole, stop) => {
+await command(async ({ seed, short }, stop) => {
+  const whole = makePlan(seed, short ? SHORT : FULL);
   const plans = {
     "Plain resets, no kills": withPlainResets(withoutKills(whole)),
     "All faults, no kills": withoutKills(whole),
