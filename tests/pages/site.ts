@@ -7,13 +7,13 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import type { BrowserContext, Page } from "puppeteer-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
-import { launchChromium } from "../support/browser.js";
+import { type ChromiumOptions, launchChromium } from "../support/chromium.js";
 
 const HTML = '<!doctype html><link rel="icon" href="data:,"><main></main><script type="module" src="/app.js"></script>';
 
 /** Serves `entry` for the tests of one file. Each call of the result gives a window with a profile of its own. */
-export function site(entry: string) {
-  const state = Promise.all([launchChromium(), serve(entry)]);
+export function site(entry: string, options?: ChromiumOptions) {
+  const state = Promise.all([launchChromium(options), serve(entry)]);
   beforeAll(() => state.then(() => {}));
   afterAll(async () => {
     const [browser, { listener }] = await state;

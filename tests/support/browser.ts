@@ -1,6 +1,5 @@
 import type { Browser, Page } from "puppeteer-core";
 import { expect, onTestFinished } from "vitest";
-import type { Server } from "./server.js";
 
 export { launchChromium } from "./chromium.js";
 
@@ -8,7 +7,7 @@ export { launchChromium } from "./chromium.js";
 export class ChatWindow {
   private constructor(readonly page: Page) {}
 
-  static async open(browser: Browser, server: Server): Promise<ChatWindow> {
+  static async open(browser: Browser, server: { url: string }): Promise<ChatWindow> {
     const page = await browser.newPage({ type: "window" });
     const faults: unknown[] = [];
     page.on("pageerror", (error) => faults.push(error));

@@ -4,12 +4,19 @@ import puppeteer, { type Browser, type LaunchOptions } from "puppeteer-core";
 
 const FLAGS = [
   "--disable-gpu",
-  "--disable-quic",
   "--no-first-run",
   "--disable-background-networking",
   "--disable-component-update",
   "--disable-sync",
 ];
+
+/** With QUIC on, no name resolves, so that Chromium's own requests stay off the network all the same. */
+const ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1";
+
+export interface ChromiumOptions extends LaunchOptions {
+  /** WebTransport needs it. */
+  quic?: boolean;
+}
 
 function findChromium(): string {
   const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
@@ -28,8 +35,9 @@ function isExecutable(path: string): boolean {
 }
 
 /** Headless, and by default with a fresh profile. */
-export function launchChromium({ args = [], ...options }: LaunchOptions = {}): Promise<Browser> {
+export function launchChromium({ quic, args = [], ...options }: ChromiumOptions = {}): Promise<Browser> {
+  const flags = [...FLAGS, quic ? ONLY_LOOPBACK : "--disable-quic"];
   // Chromium refuses to sandbox itself as root.
-  const flags = process.getuid?.() === 0 ? [...FLAGS, "--no-sandbox"] : FLAGS;
+  if (process.getuid?.() === 0) flags.push("--no-sandbox");
   return puppeteer.launch({ executablePath: findChromium(), args: [...flags, ...args], ...options });
 }

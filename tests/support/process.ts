@@ -13,7 +13,7 @@ export function announcedPort(server: ChildProcessWithoutNullStreams): Promise<n
     let [output, log] = ["", ""];
     server.stdout.on("data", (chunk) => {
       output += chunk;
-      const port = /http:\/\/127\.0\.0\.1:(\d+)\D/.exec(output)?.[1];
+      const port = /https?:\/\/127\.0\.0\.1:(\d+)\D/.exec(output)?.[1];
       if (port) resolve(Number(port));
     });
     server.stderr.on("data", (chunk) => {

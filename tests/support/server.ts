@@ -29,8 +29,16 @@ export interface ServerOptions {
   config?: string;
 }
 
-export function mintToken(user: string, { ttlMs = 3_600_000, rooms = "room:*" } = {}): string {
-  const claims = { sub: user, exp: (backendNow() + ttlMs) / 1000, seqline: { subscribe: [rooms], publish: [rooms] } };
+export function mintToken(
+  user: string,
+  { ttlMs = 3_600_000, rooms = "room:*", info = undefined as unknown } = {},
+): string {
+  const claims = {
+    sub: user,
+    info,
+    exp: (backendNow() + ttlMs) / 1000,
+    seqline: { subscribe: [rooms], publish: [rooms] },
+  };
   const parts = [{ alg: "HS256", typ: "JWT" }, claims];
   const signed = parts.map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
   return `${signed}.${createHmac("sha256", TOKEN_SECRET).update(signed).digest("base64url")}`;
