@@ -12,6 +12,13 @@ export interface ExchangeEvents {
   onEnd(fault?: string): void;
 }
 
+/** Passes on the error in a response that has failed, if it is the server's own and would hold on any transport. */
+export async function readRefusal(response: Response, onFrame: (frame: ServerFrame) => void): Promise<void> {
+  const error = (await response.json().catch(() => undefined))?.error;
+  // A proxy's error has no `retry`, and a route that is missing speaks against this transport alone.
+  if (typeof error?.retry === "boolean" && response.status !== 404) onFrame({ ...error, type: "error" });
+}
+
 /** One HTTP request: lines of frames out, frames back. No event follows a call of the returned function. */
 export function exchange(fetch: Fetch, url: URL, lines: string[], events: ExchangeEvents): () => void {
   const controller = new AbortController();
@@ -39,13 +46,7 @@ export function exchange(fetch: Fetch, url: URL, lines: string[], events: Exchan
   const run = async (): Promise<string | undefined> => {
     // A text body needs no preflight. The query keeps even a proxy that caches POSTs from replaying an answer.
     const response = await fetch(`${url}?${Math.random()}`, { method: "POST", body: `${lines.join("\n")}\n`, signal });
-    if (response.ok) {
-      await readLines(response.body as ReadableStream, onFrame);
-    } else {
-      const error = (await response.json().catch(() => undefined))?.error;
-      // A proxy's error has no `retry`, and a route that is missing speaks against this transport alone.
-      if (typeof error?.retry === "boolean" && response.status !== 404) onFrame({ ...error, type: "error" });
-    }
+    await (response.ok ? readLines(response.body as ReadableStream, onFrame) : readRefusal(response, onFrame));
     return welcomed ? undefined : `status ${response.status}, and no welcome`;
   };
 

@@ -6,6 +6,12 @@ import { Subscriptions } from "./subscriptions.js";
 import type { Transport } from "./transport.js";
 
 const PING = '{"type":"ping"}';
+const ONE_TOO_MANY = {
+  type: "error",
+  code: "too_many_subscriptions",
+  message: "past limits.subscriptions",
+  retry: false,
+} as const;
 const BEATS_TO_GIVE_UP = 2.5;
 /** An upload shows no progress, so it gets the deadline once more for each this many bytes. */
 const BYTES_PER_DEADLINE = 16_384;
@@ -21,6 +27,7 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
     const queue: string[] = [];
     let welcomed: Hello | undefined;
     let roomBytes = 0;
+    let mostSubscriptions = 0;
     let deadlineMs = Number.POSITIVE_INFINITY;
     let closed = false;
     /** Each aborts its request, and is set while that is under way. */
@@ -44,6 +51,7 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
             welcomed = said;
             deadlineMs = frame.heartbeat_ms * BEATS_TO_GIVE_UP;
             roomBytes = frame.limits.frame_bytes -= byteLength(encode(said)) + 2;
+            mostSubscriptions = frame.limits.subscriptions;
             events.onFrame(frame);
           } else if (isEnding(frame)) {
             events.onFrame(frame);
@@ -65,7 +73,11 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
     };
 
     const answered = (frame?: ServerFrame): void => {
-      if (frame?.type === "subscribed" && subscriptions.place(frame)) dropDownlink();
+      if (frame?.type === "subscribed") {
+        // The uplink's server can't count the others, and the downlink's would refuse whichever it came to last.
+        if (subscriptions.placed.length >= mostSubscriptions) frame = { ...frame, ...ONE_TOO_MANY };
+        else if (subscriptions.place(frame)) dropDownlink();
+      }
       // A subscription lives for a moment on the uplink too, but what it brings there comes again on the downlink.
       if (frame?.type !== "message" && frame?.type !== "reset") events.onFrame(frame);
     };

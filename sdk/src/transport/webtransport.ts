@@ -1,6 +1,6 @@
 import { encode } from "../protocol/codec.js";
-import type { ClientFrame } from "../protocol/frames.js";
-import type { Fetch } from "./exchange.js";
+import type { ClientFrame, ServerFrame } from "../protocol/frames.js";
+import { type Fetch, readRefusal } from "./exchange.js";
 import { isEnding, readLines } from "./lines.js";
 import type { Transport } from "./transport.js";
 
@@ -25,10 +25,18 @@ export function webTransport(base: URL, fetch: Fetch, beatMs: number): Transport
     const ignore = (): void => {};
     const write = (frame: ClientFrame): void =>
       void writer?.write(new TextEncoder().encode(`${encode(frame)}\n`)).catch(ignore);
+    const onFrame = (frame?: ServerFrame): void => {
+      if (frame?.type === "welcome") frame.heartbeat_ms = Math.min(frame.heartbeat_ms, beatMs);
+      if (frame) refused = isEnding(frame) && !frame.retry;
+      if (!signal.aborted) events.onFrame(frame);
+    };
 
     const run = async (): Promise<string> => {
       const response = await fetch(`${new URL("v1/webtransport", base)}`, { signal, cache: "no-store" });
-      if (!response.ok) return `status ${response.status}`;
+      if (!response.ok) {
+        await readRefusal(response, onFrame);
+        return `status ${response.status}`;
+      }
       const { port, url, hashes }: Address = await response.json();
       signal.throwIfAborted();
       const serverCertificateHashes = hashes.map((hex) => ({
@@ -42,11 +50,7 @@ export function webTransport(base: URL, fetch: Fetch, beatMs: number): Transport
       const stream = await session.createBidirectionalStream();
       writer = stream.writable.getWriter();
       write(hello);
-      await readLines(stream.readable, (frame) => {
-        if (frame?.type === "welcome") frame.heartbeat_ms = Math.min(frame.heartbeat_ms, beatMs);
-        if (frame) refused = isEnding(frame) && !frame.retry;
-        if (!signal.aborted) events.onFrame(frame);
-      });
+      await readLines(stream.readable, onFrame);
       return "the stream has ended";
     };
 
