@@ -1,0 +1,162 @@
+/** The list behind `useMessages`, under orders of events that only a scripted server can force. */
+
+import { expect, test } from "vitest";
+import { Timeline } from "../src/react/timeline.js";
+import { range } from "./support/recorder.js";
+import { failWith, ignore, loseAnswer, type Script } from "./support/server.js";
+import { connected, pass, recover } from "./support/stage.js";
+
+/** Alice's list, live on a channel that already had `history`. */
+async function following(history: unknown[] = [], { last = 3, keep = 1000 } = {}) {
+  const stage = await connected();
+  stage.server.publish(...history);
+  const timeline = new Timeline(stage.client, "room", "alice", { last, keep });
+  /** The keys of every state of the list, less repeats. */
+  const frames: string[] = [];
+  const follow = () =>
+    timeline.follow(() => {
+      const keys = timeline.view.entries.map(({ key }) => key).join();
+      if (keys !== frames.at(-1)) frames.push(keys);
+    });
+  const stop = follow();
+  await pass();
+  const rows = () => timeline.view.entries.map(({ data, send, status }) => (send ? `${data} ${status}` : data));
+  return { ...stage, timeline, frames, rows, follow, stop };
+}
+
+const ackOnly: Script = (asked, peer) => {
+  peer.answer(asked, { type: "ack", results: peer.server.store(asked, "alice") });
+};
+
+test("a send whose ack comes first keeps its row until its message comes", async () => {
+  const { server, room, rows, frames } = await following();
+  server.onNext("publish", ackOnly);
+  const { id } = room.send("hi");
+  await pass();
+  expect(rows()).toEqual(["hi sent"]);
+  server.deliver();
+  await pass();
+  expect([rows(), frames]).toEqual([["hi"], ["", `own:${id}`]]);
+});
+
+test("a send whose message comes first is not shown twice", async () => {
+  const { server, room, rows, frames } = await following();
+  server.onNext("publish", loseAnswer);
+  const send = room.send("hi");
+  await pass();
+  expect([rows(), send.status]).toEqual([["hi"], "sending"]);
+  await pass(10_000);
+  expect([rows(), send.status, frames]).toEqual([["hi"], "sent", ["", `own:${send.id}`]]);
+});
+
+test("another sender's message with the same id doesn't stand in for a send, and no key comes twice", async () => {
+  const { server, room, rows, timeline } = await following();
+  server.onNext("publish", ignore);
+  const { id } = room.send("mine");
+  const arrive = (from: string, id: string) => {
+    server.log().append({ channel: "room", id, from, time: 0, data: from });
+    server.deliver();
+    return pass();
+  };
+  await arrive("bob", id);
+  await arrive("alice", "twice");
+  await arrive("alice", "twice");
+  expect(rows()).toEqual(["bob", "alice", "alice", "mine sending"]);
+  expect(new Set(timeline.view.entries.map(({ key }) => key)).size).toBe(4);
+});
+
+test("a failed send stays until it is retried or dismissed, and other channels' sends stay out", async () => {
+  const { server, client, room, rows } = await following();
+  server.onNext("publish", failWith("forbidden"));
+  const [first, second] = [room.send("a"), room.send("b")];
+  await pass();
+  client.channel("other").send("elsewhere");
+  expect(rows()).toEqual(["a failed", "b failed"]);
+  first.retry();
+  await pass();
+  expect(rows()).toEqual(["a", "b failed"]);
+  second.dismiss();
+  expect(rows()).toEqual(["a"]);
+});
+
+test("an unknown send whose message is there is dismissed", async () => {
+  const { server, room, rows } = await following();
+  server.onNext("publish", loseAnswer, failWith("forbidden"));
+  const send = room.send("hi");
+  await pass(10_000);
+  expect([send.status, rows(), room.pending()]).toEqual(["unknown", ["hi"], []]);
+});
+
+test("a reset starts the list over, keeps what is unsent, and outdates a page on its way", async () => {
+  const { server, room, rows, timeline, errors } = await following(range(1, 9));
+  let answerPage = (): void => {};
+  server.onNext("publish", ignore);
+  server.onNext("history", (asked, peer) => {
+    const page = { type: "page", messages: server.log().messages.slice(0, 6), cursor: "1-mark0", more: false };
+    answerPage = () => peer.answer(asked, page);
+  });
+  room.send("hi");
+  timeline.loadOlder();
+  await pass();
+  server.log().rewindBy(4);
+  server.publish("new");
+  await pass();
+  answerPage();
+  await pass();
+  expect([rows(), errors]).toEqual([[4, 5, "new", "hi sending"], []]);
+  expect(timeline.view).toMatchObject({
+    reset: { reason: "rewound" },
+    live: true,
+    hasOlder: true,
+    loadingOlder: false,
+  });
+});
+
+test("holds `keep` messages and what scroll-back brought, with no hole", async () => {
+  const { server, rows, timeline } = await following([], { keep: 5 });
+  server.publish(...range(1, 100));
+  await pass();
+  expect(rows()).toEqual(range(96, 100));
+  timeline.loadOlder();
+  timeline.loadOlder();
+  server.publish(101);
+  await pass();
+  expect([rows(), server.received("history").length]).toEqual([range(46, 101), 1]);
+  server.publish(102);
+  await pass();
+  expect(rows()).toEqual(range(48, 102));
+  timeline.loadOlder();
+  await pass();
+  expect([rows(), timeline.view.hasOlder]).toEqual([range(1, 102), false]);
+});
+
+test("after a long absence it starts over at the newest, and says so", async () => {
+  const stage = await following([1], { keep: 5 });
+  stage.server.goDown();
+  expect(stage.timeline.view.live).toBe(false);
+  stage.server.publish(...range(2, 100));
+  await recover(stage);
+  expect([stage.rows(), stage.timeline.view.reset?.reason]).toEqual([[98, 99, 100], "too_far_behind"]);
+});
+
+test("a failed scroll-back is an error until the next, and history that has expired is none", async () => {
+  const { server, timeline } = await following(range(1, 9));
+  server.onNext("history", failWith("store_unavailable", true), failWith("expired"));
+  await Promise.all([timeline.loadOlder(), pass()]);
+  expect(timeline.view).toMatchObject({ error: { code: "store_unavailable" }, hasOlder: true });
+  await Promise.all([timeline.loadOlder(), pass()]);
+  expect(timeline.view).toMatchObject({ error: undefined, hasOlder: false });
+});
+
+test("goes on where it was after a pause, and tells of the end of access", async () => {
+  const { server, rows, timeline, stop, follow } = await following([1]);
+  stop();
+  await pass();
+  server.publish(...range(2, 6));
+  follow();
+  await pass();
+  server.peer.wire.push({ type: "unsubscribed", channel: "room", reason: "forbidden" });
+  await pass();
+  expect(rows()).toEqual(range(1, 6));
+  expect(timeline.view).toMatchObject({ live: false, error: { code: "forbidden" } });
+});

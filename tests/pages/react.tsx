@@ -1,0 +1,78 @@
+/** A small React application under StrictMode, which the test renders with one set of props after another. */
+
+import { StrictMode, useEffect, useLayoutEffect } from "react";
+import { createRoot, hydrateRoot, type Root } from "react-dom/client";
+import { renderToString } from "react-dom/server";
+import { SeqlineProvider, useConnectionState, useMessages, useSeqline } from "seqline/react";
+
+export interface AppProps {
+  url: string;
+  user: string;
+  token: string;
+  channel: string;
+  /** The ids of the lists to show, all on that channel. */
+  lists: string[];
+}
+
+declare global {
+  var render: (props?: AppProps) => void;
+  /** Starts from the HTML that a server would send. */
+  var hydrate: (props: AppProps) => void;
+  var mounts: number;
+  /** Each list as React committed it, so that a test sees even what lasted for one frame. */
+  var commits: { user: string; rows: string[] }[];
+}
+
+function List({ id, user, channel: name }: { id: string; user: string; channel: string }) {
+  const { entries, channel, live, hasOlder, loadOlder } = useMessages<string | number>(name, { last: 3 });
+  useLayoutEffect(() => void commits.push({ user, rows: entries.map(({ data, status }) => `${data} ${status}`) }));
+  return (
+    <section id={id} className={live ? "live" : undefined}>
+      <button type="button" className="older" disabled={!hasOlder} onClick={loadOlder} />
+      <button type="button" className="send" onClick={() => channel?.send("hi")} />
+      {entries.map(({ key, data, message }) => (
+        <p key={key} className={message ? "stored" : "draft"}>
+          {data}
+        </p>
+      ))}
+    </section>
+  );
+}
+
+function Status() {
+  useEffect(() => void mounts++, []);
+  const client = useSeqline();
+  return (
+    <>
+      <output>{useConnectionState().status}</output>
+      <button type="button" className="logout" onClick={() => client?.logout()} />
+    </>
+  );
+}
+
+function App({ url, user, token, channel, lists }: AppProps) {
+  const backoff = { baseMs: 20, maxMs: 200 };
+  return (
+    <SeqlineProvider url={url} user={user} token={() => token} backoff={backoff} transports={["websocket"]}>
+      <Status />
+      {lists.map((id) => (
+        <List key={id} id={id} user={user} channel={channel} />
+      ))}
+    </SeqlineProvider>
+  );
+}
+
+const main = document.querySelector("main") as Element;
+const strict = (props?: AppProps) => <StrictMode>{props && <App {...props} />}</StrictMode>;
+let root: Root | undefined;
+
+globalThis.mounts = 0;
+globalThis.commits = [];
+globalThis.render = (props) => {
+  root ??= createRoot(main);
+  root.render(strict(props));
+};
+globalThis.hydrate = (props) => {
+  main.innerHTML = renderToString(strict(props));
+  root = hydrateRoot(main, strict(props));
+};
