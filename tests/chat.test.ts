@@ -1,24 +1,12 @@
-/** The chat in real Chromium, as the real binary serves it. */
+/** The chat in a real browser, as the real binary serves it. */
 
-import type { Browser } from "puppeteer-core";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { range } from "../sdk/test/support/recorder.js";
-import { ChatWindow, launchChromium } from "./support/browser.js";
-import { startServer } from "./support/scene.js";
-import type { Server } from "./support/server.js";
+import { asChat, chatBrowser, LOBBY, startDemo } from "./support/chat.js";
 
-const LOBBY = "room:lobby";
+const { open, visit } = chatBrowser();
 
-let browser: Browser;
-beforeAll(async () => {
-  browser = await launchChromium();
-});
-afterAll(() => browser?.close());
-
-const startDemo = () => startServer({ command: "demo" });
-const visit = async (server: Server, nickname: string) => (await ChatWindow.open(browser, server)).signIn(nickname);
 const lines = (first: number, last: number, prefix = "line") => range(first, last).map((n) => `${prefix} ${n}`);
-const asChat = (texts: string[]) => texts.map((text) => ({ text }));
 
 test("two windows type through a kill -9, and both show every message once, in the same order", async () => {
   const server = await startDemo();
@@ -60,7 +48,8 @@ test("with the network cut a message waits, and then takes its place after what 
   await alice.say("written offline");
   await alice.page.click("#drafts button");
   await server.publish(LOBBY, asChat(["missed"]));
-  expect([await alice.messages(), await alice.drafts()]).toEqual([[], ["written offline"]]);
+  await expect.poll(() => alice.drafts()).toEqual(["written offline"]);
+  expect(await alice.messages()).toEqual([]);
 
   await alice.restoreNetwork();
   await expect.poll(() => alice.messages()).toEqual(["missed", "written offline"]);
@@ -79,6 +68,18 @@ test("shows the last 50 messages, and scrolls back to the first without losing i
     expect(await top?.isIntersectingViewport()).toBe(true);
   }
   expect(await alice.text("#earlier")).toBe("");
+});
+
+test("the newest message stays in view when the window shrinks, as under a phone's keyboard", async () => {
+  const server = await startDemo();
+  await server.publish(LOBBY, asChat(lines(1, 30)));
+  const alice = await visit(server, "alice");
+  await expect.poll(() => alice.messages()).toHaveLength(30);
+  // A scroll event comes with the next frame, and must not be taken for the reader's.
+  await alice.page.evaluate(() => new Promise(requestAnimationFrame));
+  await alice.page.setViewport({ width: 375, height: 350 });
+  const newest = await alice.page.$("#messages li:last-child");
+  await expect.poll(() => newest?.isIntersectingViewport()).toBe(true);
 });
 
 test("replays 200 missed messages, and jumps to the latest when there are more", async () => {
@@ -124,7 +125,7 @@ test("rooms are apart, and a reload keeps the nickname and the room", async () =
 });
 
 test("a nickname that the server refuses is explained, and another can be tried", async () => {
-  const window = await ChatWindow.open(browser, await startDemo());
+  const window = await open(await startDemo());
   await window.enter("#nickname", "   ");
   await expect.poll(() => window.text("#sign-in-error")).toMatch(/nickname/i);
   await window.signIn("alice");

@@ -29,26 +29,33 @@ export function avatar(name: string): HTMLElement {
   return made;
 }
 
+export function authorOf({ from }: Message): string {
+  return from ?? "Server";
+}
+
+/** Anyone with a token or the API key can publish any JSON here. */
+export function textOf({ data, raw }: Message<Chat>): string {
+  return typeof data?.text === "string" ? data.text : raw;
+}
+
 export function messageBubble(message: Message<Chat>, user: string): HTMLElement {
-  const author = message.from ?? "Server";
-  // Anyone with a token or the API key can publish any JSON here.
-  const text = typeof message.data?.text === "string" ? message.data.text : message.raw;
+  const [author, text] = [authorOf(message), textOf(message)];
   const meta = element("span", "meta", timeOf(message), element("span", "seq", `#${message.seq}`));
   const bubble = element("div", "bubble", element("bdi", "author", author), element("bdi", "text", text), meta);
   return element("li", message.from === user ? "line mine" : "line", avatar(author), bubble);
 }
 
-export function draftBubble(send: Send<Chat>, onDismiss: () => void): HTMLElement {
+export function draftBubble(send: Send<Chat>): HTMLElement {
   const meta = element("span", "meta", DRAFT_LABELS[send.status]);
   const line = element("li", "line mine draft", element("div", "bubble", element("bdi", "text", send.data.text), meta));
   if (send.status === "pending") meta.append(action("Cancel", () => send.cancel()));
   if (send.outcome && send.outcome.status !== "sent") {
-    const retry = (): void => {
-      onDismiss();
-      send.retry();
-    };
     line.classList.add("troubled");
-    meta.append(`: ${send.outcome.error.message}`, action("Retry", retry), action("Dismiss", onDismiss));
+    meta.append(
+      `: ${send.outcome.error.message}`,
+      action("Retry", () => send.retry()),
+      action("Dismiss", () => send.dismiss()),
+    );
   }
   return line;
 }

@@ -1,43 +1,43 @@
 import type { Channel, Message, Send, Seqline } from "seqline";
 import { type Chat, draftBubble } from "./bubble.js";
+import { Drafts } from "./drafts.js";
 import { Timeline } from "./timeline.js";
 import { toast } from "./toast.js";
 
 const PAGE = 50;
 const MOST_REPLAYED = 200;
+/** A line that is later than this may no longer fit the conversation, so its author decides again. */
+const STALE_AFTER_MS = 3_600_000;
 
 /** The open room: its subscription, its scroll-back, and the user's sends that have no place in it yet. */
 export class Conversation {
-  readonly #client: Seqline;
   readonly #user: string;
   readonly #timeline: Timeline;
-  /** Of every room, since a send outlives a visit to its room. */
-  readonly #drafts = new Map<string, Send<Chat>>();
-  #room: { channel: Channel<Chat>; leave(): void } | undefined;
+  #room: { channel: Channel<Chat>; drafts: Drafts; stops: (() => void)[] } | undefined;
   /** The message before which a page is being read. */
   #readingBefore: Message | undefined;
 
   constructor(client: Seqline, user: string) {
-    this.#client = client;
     this.#user = user;
     this.#timeline = new Timeline(user, () => this.#readEarlier());
     client.on("send", (send) => {
-      if (send.status === "cancelled") this.#drafts.delete(send.id);
-      else this.#drafts.set(send.id, send as Send<Chat>);
+      // The user asked for that, and needs no telling.
+      if (send.status === "cancelled") send.dismiss();
+      if (send.channel !== this.#room?.channel.name) return;
+      this.#room.drafts.sendChanged(send as Send<Chat>);
       this.#drawDrafts();
     });
   }
 
-  open(name: string): void {
-    this.#room?.leave();
+  open(name: string, channel: Channel<Chat>): void {
+    for (const stop of this.#room?.stops ?? []) stop();
     this.#timeline.clear();
-    const channel = this.#client.channel<Chat>(`room:${name}`);
-    const leave = channel.subscribe({
+    const stop = channel.subscribe({
       last: PAGE,
       maxBehind: MOST_REPLAYED,
       onMessage: (message) => {
         this.#timeline.append(message);
-        if (this.#drafts.size > 0) this.#drawDrafts();
+        this.#drawDrafts();
       },
       onLive: () => {
         if (this.#timeline.messages.length === 0) this.#timeline.showNotice(`Nothing in #${name} yet. Say hello!`);
@@ -48,35 +48,37 @@ export class Conversation {
       },
       onEnd: (error) => toast(`This room is closed to you: ${error.message}`),
     });
-    this.#room = { channel, leave };
+    this.#room = { channel, drafts: new Drafts(channel, this.#user), stops: [stop, this.#markNews(channel)] };
     this.#drawDrafts();
   }
 
   say(text: string): void {
-    this.#room?.channel.send({ text });
+    this.#room?.channel.send({ text }, { ttlMs: STALE_AFTER_MS });
     this.#timeline.scrollToEnd();
   }
 
+  /** A second subscription goes on from the user's last visit, so what it replays is new to them. */
+  #markNews(channel: Channel<Chat>): () => void {
+    let looking = true;
+    return channel.subscribe({
+      remember: "visit",
+      maxBehind: MOST_REPLAYED,
+      onMessage: ({ from, cursor }) => {
+        if (!looking || from === this.#user) return;
+        looking = false;
+        this.#timeline.markNews(cursor);
+      },
+      onLive: () => {
+        looking = false;
+      },
+      // The room's own subscription tells the user of these.
+      onReset() {},
+      onEnd() {},
+    });
+  }
+
   #drawDrafts(): void {
-    const lines: HTMLElement[] = [];
-    for (const send of this.#drafts.values()) {
-      const here = send.channel === this.#room?.channel.name;
-      if (here ? this.#hasItsPlace(send) : send.status === "sent") this.#drafts.delete(send.id);
-      else if (here) lines.push(draftBubble(send, () => this.#dismiss(send)));
-    }
-    this.#timeline.showDrafts(lines);
-  }
-
-  /** The message and its ack come in either order, and after a jump the message may not come at all. */
-  #hasItsPlace({ id, outcome }: Send): boolean {
-    const { messages } = this.#timeline;
-    if (outcome?.status === "sent") return outcome.seq <= (messages.at(-1)?.seq ?? 0);
-    return messages.some((message) => message.id === id && message.from === this.#user);
-  }
-
-  #dismiss(send: Send): void {
-    this.#drafts.delete(send.id);
-    this.#drawDrafts();
+    this.#timeline.showDrafts(this.#room?.drafts.below(this.#timeline.messages).map(draftBubble) ?? []);
   }
 
   async #readEarlier(): Promise<void> {

@@ -2,37 +2,62 @@
 
 import { Seqline, type TransportName } from "seqline";
 import { showConnection } from "./banner.js";
-import { avatar } from "./bubble.js";
+import { avatar, type Chat } from "./bubble.js";
+import { Chime } from "./chime.js";
 import { Conversation } from "./conversation.js";
 import { byId, onSubmit } from "./dom.js";
-import { CuttableSocket, cuttableFetch, onNetworkChange } from "./network.js";
+import { CuttableSocket, cuttableFetch, showCutSwitch } from "./network.js";
+import { showPreview } from "./preview.js";
 import { showRoomList } from "./room-list.js";
-import { requestToken, signIn, signOut } from "./sign-in.js";
+import { Saved } from "./saved.js";
+import { requestToken, signIn } from "./sign-in.js";
+import { showSignOut } from "./sign-out.js";
+import { showRole } from "./tabs.js";
+import { toast } from "./toast.js";
 
 const user = await signIn();
+const query = new URLSearchParams(location.search);
 const client = new Seqline(".", {
   user,
   token: async () => (await requestToken(user)).token,
-  transports: new URLSearchParams(location.search).get("transport")?.split(",") as TransportName[] | undefined,
+  transports: query.get("transport")?.split(",") as TransportName[] | undefined,
+  share: query.get("share") !== "off",
   WebSocket: CuttableSocket,
   fetch: cuttableFetch,
 });
+const saved = new Saved(user);
 const conversation = new Conversation(client, user);
+const chime = new Chime(client, user, saved);
 const text = byId<HTMLInputElement>("text");
+const roomCalled = (name: string) => client.channel<Chat>(`room:${name}`);
 
 byId("chat").hidden = false;
 byId("my-avatar").replaceWith(avatar(user));
 byId("my-name").textContent = user;
-byId("sign-out").addEventListener("click", signOut);
 
+showCutSwitch(client, saved);
 showConnection(client);
-onNetworkChange(() => client.reconnect());
+showRole(client);
+showSignOut(client, saved);
 
-showRoomList((name) => {
-  conversation.open(name);
-  text.placeholder = `Message #${name}`;
-  // On a phone, focus would raise the keyboard over the room that was just opened.
-  if (matchMedia("(hover: hover)").matches) text.focus();
+client.on("error", (error) => {
+  if (error.code === "not_durable") toast("This browser can't store unsent messages, so a reload would lose them");
+  else console.error(error);
+});
+
+showRoomList(saved, {
+  onOpen(name) {
+    conversation.open(name, roomCalled(name));
+    text.placeholder = `Message #${name}`;
+    // On a phone, focus would raise the keyboard over the room that was just opened.
+    if (matchMedia("(hover: hover)").matches) text.focus();
+  },
+  onListed(name, preview) {
+    const stops = [showPreview(roomCalled(name), preview), chime.listen(roomCalled(name))];
+    return () => {
+      for (const stop of stops) stop();
+    };
+  },
 });
 
 onSubmit(byId("composer"), () => {

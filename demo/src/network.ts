@@ -1,27 +1,27 @@
 /** The switch that cuts the network. The SDK knows nothing of it: it just finds that its links fail. */
 
+import type { Seqline } from "seqline";
 import { byId } from "./dom.js";
+import type { Saved } from "./saved.js";
 
 const cutSwitch = byId<HTMLInputElement>("cut");
 
 export class CuttableSocket extends WebSocket {
   constructor(url: string) {
-    if (cutSwitch.checked) throw new Error("the network is cut");
+    if (isCut()) throw new Error("the network is cut");
     super(url);
   }
 }
 
 export function cuttableFetch(url: string, init: RequestInit): Promise<Response> {
-  return cutSwitch.checked ? Promise.reject(new Error("the network is cut")) : fetch(url, init);
+  return isCut() ? Promise.reject(new Error("the network is cut")) : fetch(url, init);
 }
 
-export function isOffline(): boolean {
-  return cutSwitch.checked || !navigator.onLine;
+export function isCut(): boolean {
+  return cutSwitch.checked;
 }
 
-/** Calls `handler` when the switch is thrown, or the device's own network comes or goes. */
-export function onNetworkChange(handler: () => void): void {
-  cutSwitch.addEventListener("change", handler);
-  addEventListener("online", handler);
-  addEventListener("offline", handler);
+/** Like a real outage, a cut outlasts a reload and reaches all the user's tabs, whichever holds the connection. */
+export function showCutSwitch(client: Seqline, saved: Saved): void {
+  saved.bind("cut", cutSwitch, () => client.isLeader && client.reconnect());
 }

@@ -1,9 +1,20 @@
 /** The list of rooms. The open one is named in the address, so it can be linked to and survives a reload. */
 
 import { byId, element, onSubmit } from "./dom.js";
+import type { Saved } from "./saved.js";
+import { drawTitle } from "./tabs.js";
 
 const HOME = "lobby";
-const names = new Set([HOME, "random", "help"]);
+const STANDING = [HOME, "random", "help"];
+/** Past this many, the room that was joined first leaves the list. */
+const MOST_JOINED = 12;
+
+export interface RoomListEvents {
+  /** The first room, and each that the user goes to. */
+  onOpen(name: string): void;
+  /** A room has entered the list. The returned function is called when it leaves. */
+  onListed(name: string, preview: HTMLElement): () => void;
+}
 
 /** Whatever was typed, as something that can be part of a channel's name. */
 function roomName(typed: string): string {
@@ -19,31 +30,49 @@ function nameInAddress(): string {
   }
 }
 
-function draw(open: string): void {
-  const links = [...names.add(open)].map((name) => {
-    const link = element("a", "", name);
-    link.href = `#${name}`;
-    link.ariaCurrent = name === open ? "page" : null;
-    return link;
-  });
-  byId("rooms").replaceChildren(...links.map((link) => element("li", "", link)));
-  links.find((link) => link.ariaCurrent)?.scrollIntoView({ block: "nearest", inline: "nearest" });
-  byId("room-name").textContent = open;
-  document.title = `#${open} · Seqline chat`;
-}
+export function showRoomList(saved: Saved, { onOpen, onListed }: RoomListEvents): void {
+  const listed = new Map<string, { link: HTMLElement; stop(): void }>();
+  const joined = (): string[] => saved.get("rooms").split(" ").filter(roomName);
 
-/** Calls `onOpen` with the first room, and with each that the user goes to. */
-export function showRoomList(onOpen: (name: string) => void): void {
+  const add = (name: string): void => {
+    const preview = element("bdi", "preview");
+    const link = element("a", "", name, preview);
+    link.href = `#${name}`;
+    byId("rooms").append(element("li", "", link));
+    listed.set(name, { link, stop: onListed(name, preview) });
+  };
+
+  const draw = (): void => {
+    const open = nameInAddress();
+    const names = new Set([...STANDING, ...joined().map(roomName), open]);
+    for (const name of names) if (!listed.has(name)) add(name);
+    for (const [name, { link, stop }] of listed) {
+      link.ariaCurrent = name === open ? "page" : null;
+      if (names.has(name)) continue;
+      stop();
+      link.parentElement?.remove();
+      listed.delete(name);
+    }
+  };
+
   const open = (): void => {
     const name = nameInAddress();
-    draw(name);
+    if (![...STANDING, ...joined()].includes(name))
+      saved.set("rooms", [...joined(), name].slice(-MOST_JOINED).join(" "));
+    // Before the list subscribes, so that the room's own subscription leads and needs no second request.
     onOpen(name);
+    draw();
+    listed.get(name)?.link.scrollIntoView({ block: "nearest", inline: "nearest" });
+    byId("room-name").textContent = name;
+    drawTitle();
   };
+
   const typed = byId<HTMLInputElement>("join-name");
   onSubmit(byId("join"), () => {
     location.hash = roomName(typed.value) || location.hash;
     typed.value = "";
   });
   addEventListener("hashchange", open);
+  saved.onChange("rooms", draw);
   open();
 }

@@ -1,6 +1,7 @@
 /** Sign-in by nickname. A real application would ask its own backend for the token in the same way. */
 
 import { byId, onSubmit } from "./dom.js";
+import { ifAllowed } from "./saved.js";
 
 /** In sessionStorage, so that two windows of one browser can be two people. */
 const NICKNAME_KEY = "seqline-nickname";
@@ -21,14 +22,13 @@ export async function requestToken(nickname: string): Promise<{ user: string; to
 
 /** Resolves with the user, asking for a nickname unless this window has one. */
 export async function signIn(): Promise<string> {
-  const user = sessionStorage.getItem(NICKNAME_KEY) ?? (await askForNickname());
-  sessionStorage.setItem(NICKNAME_KEY, user);
+  const user = ifAllowed(() => sessionStorage.getItem(NICKNAME_KEY)) ?? (await askForNickname());
+  ifAllowed(() => sessionStorage.setItem(NICKNAME_KEY, user));
   return user;
 }
 
-export function signOut(): void {
-  sessionStorage.removeItem(NICKNAME_KEY);
-  location.reload();
+export function forgetNickname(): void {
+  ifAllowed(() => sessionStorage.removeItem(NICKNAME_KEY));
 }
 
 function askForNickname(): Promise<string> {

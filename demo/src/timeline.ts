@@ -16,13 +16,19 @@ export class Timeline {
   readonly #list = byId("messages");
   readonly #earlier = byId("earlier");
   readonly #latest = byId("latest");
+  /** The cursor of the first message since the user's last visit. */
+  #firstNew: string | undefined;
 
   constructor(user: string, onWantsEarlier: () => void) {
     this.#user = user;
     this.#earlier.addEventListener("click", onWantsEarlier);
     this.#latest.addEventListener("click", () => this.scrollToEnd());
+    let leftAtEnd = true;
+    // As when a phone's keyboard rises.
+    new ResizeObserver(() => leftAtEnd && this.scrollToEnd()).observe(this.#scroller);
     this.#scroller.addEventListener("scroll", () => {
-      if (this.#atEnd) this.#latest.hidden = true;
+      leftAtEnd = this.#atEnd;
+      if (leftAtEnd) this.#latest.hidden = true;
       else if (this.#scroller.scrollTop < NEAR_EDGE_PX && !this.#earlier.hidden) onWantsEarlier();
     });
   }
@@ -50,6 +56,14 @@ export class Timeline {
     this.#scroller.scrollTop = this.#scroller.scrollHeight - fromEndPx;
   }
 
+  /** Draws a rule above that message, now or whenever it is shown. */
+  markNews(cursor: string): void {
+    const following = this.#atEnd;
+    this.#firstNew = cursor;
+    this.#list.children[this.messages.findIndex((message) => message.cursor === cursor)]?.classList.add("first-new");
+    if (following) this.scrollToEnd();
+  }
+
   showDrafts(lines: HTMLElement[]): void {
     const following = this.#atEnd;
     byId("drafts").replaceChildren(...lines);
@@ -64,6 +78,7 @@ export class Timeline {
 
   clear(): void {
     this.messages.length = 0;
+    this.#firstNew = undefined;
     this.#list.replaceChildren();
     this.#earlier.hidden = this.#latest.hidden = true;
     this.showNotice("");
@@ -82,6 +97,7 @@ export class Timeline {
     const line = messageBubble(message, this.#user);
     const continues = previous && previous.from === message.from && message.time - previous.time < SAME_BREATH_MS;
     if (continues) line.classList.add("continues");
+    if (message.cursor === this.#firstNew) line.classList.add("first-new");
     return line;
   }
 }

@@ -3,6 +3,9 @@ import { expect, onTestFinished } from "vitest";
 
 export { launchChromium } from "./chromium.js";
 
+/** Firefox logs a socket that fails as if the page had thrown. */
+const FAILED_SOCKET = /^Error: (Firefox can.t establish a connection to the server at|The connection to) ws:/;
+
 /** The chat in one window, as its user sees it. A script error or a breach of the page's policy fails the test. */
 export class ChatWindow {
   private constructor(readonly page: Page) {}
@@ -10,10 +13,10 @@ export class ChatWindow {
   static async open(browser: Browser, server: { url: string }): Promise<ChatWindow> {
     const page = await browser.newPage({ type: "window" });
     const faults: unknown[] = [];
-    page.on("pageerror", (error) => faults.push(error));
+    page.on("pageerror", (error) => FAILED_SOCKET.test(String(error)) || faults.push(error));
     page.on("console", (line) => line.text().includes("Content Security Policy") && faults.push(line.text()));
     onTestFinished(async () => {
-      await page.close();
+      if (!page.isClosed()) await page.close();
       expect(faults).toEqual([]);
     });
     await page.goto(server.url);
@@ -22,7 +25,8 @@ export class ChatWindow {
 
   async enter(selector: string, text: string): Promise<void> {
     await this.page.focus(selector);
-    await this.page.keyboard.sendCharacter(text);
+    // As a paste would, since typing takes two round trips a letter.
+    await this.page.$eval(selector, (field, text) => (field as HTMLInputElement).setRangeText(text), text);
     await this.page.keyboard.press("Enter");
   }
 
@@ -30,6 +34,11 @@ export class ChatWindow {
     await this.enter("#nickname", nickname);
     await expect.poll(() => this.text("#status")).toBe("Connected");
     return this;
+  }
+
+  /** Clicks the first button with this label, which may be redrawn meanwhile. */
+  press(label: string): Promise<void> {
+    return this.page.locator(`button::-p-text(${label})`).click();
   }
 
   say(text: string): Promise<void> {

@@ -1,0 +1,12 @@
+import type { Channel } from "seqline";
+import { authorOf, type Chat, textOf } from "./bubble.js";
+
+const MOST_CHARACTERS = 80;
+
+/** Keeps a room's newest message in `place`, until the returned function is called. A hidden tab asks for nothing. */
+export function showPreview(room: Channel<Chat>, place: HTMLElement): () => void {
+  return room.watch(async (news) => {
+    const newest = news.at(-1) ?? (await room.history({ limit: 1 })).messages[0];
+    place.textContent = newest ? `${authorOf(newest)}: ${textOf(newest)}`.slice(0, MOST_CHARACTERS) : "";
+  });
+}

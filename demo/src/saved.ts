@@ -1,0 +1,62 @@
+const FORMAT = 1;
+
+type Setting = "cut" | "sound" | "rooms";
+
+/** One user's settings, which all their tabs share. Where storage is denied or full, they last as long as the page. */
+export class Saved {
+  readonly #prefix: string;
+  readonly #unstored = new Map<Setting, string>();
+
+  constructor(user: string) {
+    this.#prefix = `seqline-chat-${FORMAT}:${JSON.stringify(user)}:`;
+  }
+
+  /** Empty if it was never set. */
+  get(name: Setting): string {
+    return this.#unstored.get(name) ?? ifAllowed(() => localStorage.getItem(this.#prefix + name)) ?? "";
+  }
+
+  set(name: Setting, value: string): void {
+    this.#unstored.set(name, value);
+    ifAllowed(() => {
+      localStorage.setItem(this.#prefix + name, value);
+      this.#unstored.delete(name);
+    });
+  }
+
+  /** Calls `handler` when another tab may have changed the setting. */
+  onChange(name: Setting, handler: () => void): void {
+    addEventListener("storage", ({ key }) => key === this.#prefix + name && handler());
+    // A page hears no `storage` events while it is in the back-forward cache.
+    addEventListener("pageshow", ({ persisted }) => persisted && handler());
+  }
+
+  /** Makes a checkbox show and change a setting. */
+  bind(name: Setting, box: HTMLInputElement, onChange?: () => void): void {
+    box.checked = this.get(name) === "on";
+    box.addEventListener("change", () => {
+      this.set(name, box.checked ? "on" : "");
+      onChange?.();
+    });
+    this.onChange(name, () => {
+      if (box.checked === (this.get(name) === "on")) return;
+      box.checked = !box.checked;
+      onChange?.();
+    });
+  }
+
+  clear(): void {
+    ifAllowed(() => {
+      for (const key of Object.keys(localStorage)) if (key.startsWith(this.#prefix)) localStorage.removeItem(key);
+    });
+  }
+}
+
+/** A browser that blocks site data throws at the mere mention of a storage. */
+export function ifAllowed<Value>(use: () => Value): Value | undefined {
+  try {
+    return use();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,25 @@
+/** The stage of the chat's tests. They run in Chromium, unless `scripts/firefox` names its browser. */
+
+import type { Browser } from "puppeteer-core";
+import { afterAll, beforeAll } from "vitest";
+import { ChatWindow, launchChromium } from "./browser.js";
+import { launchFirefox } from "./firefox.js";
+import { startServer } from "./scene.js";
+import type { Server } from "./server.js";
+
+export const LOBBY = "room:lobby";
+
+export const startDemo = (): Promise<Server> => startServer({ command: "demo" });
+export const asChat = (texts: string[]) => texts.map((text) => ({ text }));
+
+/** One browser for the tests of a file. */
+export function chatBrowser() {
+  let browser: Browser;
+  beforeAll(async () => {
+    const firefox = process.env.CHAT_IN_FIREFOX;
+    browser = await (firefox ? launchFirefox(firefox) : launchChromium());
+  });
+  afterAll(() => browser?.close());
+  const open = (site: { url: string }) => ChatWindow.open(browser, site);
+  return { open, visit: async (site: { url: string }, nickname: string) => (await open(site)).signIn(nickname) };
+}
