@@ -1,6 +1,6 @@
 //! What a server can be set to, and its defaults. docs/configuration.md describes each setting.
 
-use std::time::Duration;
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use seqline_protocol::Pattern;
 
@@ -26,6 +26,12 @@ pub struct Config {
     pub sweep_interval: Duration,
     /// How long a stopping server waits for its connections.
     pub shutdown_timeout: Duration,
+    /// With files, the HTTP port speaks TLS.
+    pub tls: Certificate,
+    /// How often certificate files are read again.
+    pub tls_reload_interval: Duration,
+    /// The UDP port.
+    pub webtransport: WebTransport,
     /// What one client may cost.
     pub limits: Limits,
 }
@@ -43,6 +49,9 @@ impl Config {
             poll_hold: Duration::from_secs(25),
             sweep_interval: Duration::from_secs(1),
             shutdown_timeout: Duration::from_secs(10),
+            tls: Certificate::default(),
+            tls_reload_interval: Duration::from_secs(5),
+            webtransport: WebTransport::default(),
             limits: Limits::default(),
         }
     }
@@ -51,6 +60,28 @@ impl Config {
     pub(crate) fn silence(&self) -> Duration {
         self.heartbeat * 5 / 2
     }
+}
+
+/// Where a certificate and its key are, in PEM: both, or neither.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Certificate {
+    /// The chain, with the server's own certificate first.
+    pub cert: Option<PathBuf>,
+    /// The private key.
+    pub key: Option<PathBuf>,
+}
+
+/// How WebTransport is served.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct WebTransport {
+    /// The UDP address. Without one it is off.
+    pub listen: Option<SocketAddr>,
+    /// Where clients reach it, if that is not the host of HTTP at the port of `listen`.
+    pub url: Option<String>,
+    /// Without files, those of TLS are used. Without those either, certificates are self-signed.
+    pub certificate: Certificate,
 }
 
 /// Who may use the channels that match a pattern.

@@ -3,10 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::Router;
+use futures_util::future::join_all;
 use seqline_store::Store;
-use tokio::{net::TcpListener, time};
+use tokio::time;
+use tokio_util::sync::CancellationToken;
 
-use crate::{Config, Connection, api, connection::Carrier, listener, node::Node};
+use crate::{Config, Connection, Listeners, api, connection::Carrier, listener::Site, node::Node};
 
 /// How often rings drop their old frames and idle meters go.
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
@@ -25,22 +27,37 @@ impl Server {
 
     /// Serves Seqline's routes and `extra` until `stop` resolves. Returns when every accepted write is stored,
     /// clients have been told to come back, and the store is closed.
-    pub async fn run(self, socket: TcpListener, extra: Router, stop: impl Future<Output = ()>) {
+    pub async fn run(self, listeners: impl Into<Listeners>, extra: Router, stop: impl Future<Output = ()>) {
         let node = &self.node;
-        let serve = async {
-            listener::accept_until(node, socket, api::router(node.clone(), extra), stop).await;
-            node.sockets.close();
-            if time::timeout(node.config.shutdown_timeout, node.sockets.wait()).await.is_err() {
-                tracing::warn!("stopping without {} connections that did not finish in time", node.sockets.len());
-            }
-        };
         tokio::select! {
-            () = serve => {}
+            () = self.serve(listeners.into(), extra, stop) => {}
             () = self.keep_house() => {}
         }
         if let Err(error) = node.store.close().await {
             tracing::warn!("the store did not close cleanly: {error}");
         }
+    }
+
+    async fn serve(&self, listeners: Listeners, extra: Router, stop: impl Future<Output = ()>) {
+        let (node, Listeners { socket, tls, webtransport }) = (&self.node, listeners);
+        let router = api::router(node.clone(), webtransport.as_ref().map(|it| it.directions.clone()), extra);
+        let site = Site { node: node.clone(), router, stopping: CancellationToken::new() };
+        let files = tls.iter().chain(webtransport.iter().flat_map(|it| &it.files));
+        let beside = async {
+            let reloads = join_all(files.map(|files| files.follow(node.config.tls_reload_interval)));
+            tokio::join!(reloads, join_all(webtransport.iter().map(|it| it.accept(node))))
+        };
+        tokio::select! {
+            () = stop => {}
+            _ = async { tokio::join!(site.accept(socket, tls.clone()), beside) } => {}
+        }
+        node.registry.stop();
+        site.stopping.cancel();
+        node.sockets.close();
+        if time::timeout(node.config.shutdown_timeout, node.sockets.wait()).await.is_err() {
+            tracing::warn!("stopping without {} connections that did not finish in time", node.sockets.len());
+        }
+        join_all(webtransport.map(|it| it.close())).await;
     }
 
     /// A connection for a transport of your own, which must also run [`Server::keep_house`].

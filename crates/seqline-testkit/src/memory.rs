@@ -69,6 +69,7 @@ struct State {
     listener: Option<Weak<dyn Listener>>,
     closed: bool,
     reads: usize,
+    locates: usize,
     audit: Vec<(Cursor, Message)>,
 }
 
@@ -76,7 +77,7 @@ impl MemoryStore {
     /// An empty store without faults.
     pub fn new(policy: Policy, clock: Clock, seed: u64) -> Self {
         let (data, faults, rng) = (Backup::default(), Faults::default(), fastrand::Rng::with_seed(seed));
-        let state = State { data, faults, rng, listener: None, closed: false, reads: 0, audit: Vec::new() };
+        let state = State { data, faults, rng, listener: None, closed: false, reads: 0, locates: 0, audit: Vec::new() };
         Self { policy, clock, state: Arc::new(Mutex::new(state)) }
     }
 
@@ -108,6 +109,11 @@ impl MemoryStore {
     /// How many times messages have been read.
     pub fn page_reads(&self) -> usize {
         self.state.lock().reads
+    }
+
+    /// How many times a position has been looked up, as it is for every `subscribe`.
+    pub fn locates(&self) -> usize {
+        self.state.lock().locates
     }
 
     /// Does `work` now, unless a fault prevents it, and answers after the latency.
@@ -212,6 +218,7 @@ impl Store for MemoryStore {
     fn read(&self, channel: Channel, query: Query) -> Pending<Read> {
         self.call(|state| {
             state.reads += usize::from(query.max_messages > 0);
+            state.locates += usize::from(query.max_messages == 0);
             Ok(state.data.logs.get(&channel).unwrap_or(&Log::default()).read(query, state.faults.defect))
         })
     }

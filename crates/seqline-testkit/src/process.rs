@@ -13,7 +13,7 @@ use crate::PATIENCE;
 /// A running `seqline serve` or `seqline demo`.
 pub struct Process {
     child: Child,
-    /// Where it listens, as `http://host:port`.
+    /// Where it listens, as a URL.
     pub url: String,
     /// All that it printed on starting.
     pub greeting: String,
@@ -30,7 +30,7 @@ impl Process {
             let read = timeout(PATIENCE, stdout.read_line(&mut greeting)).await.expect("it greets in time");
             assert!(read.unwrap() > 0, "the server ended without starting: {greeting}");
         }
-        let url = greeting.split_whitespace().find(|word| word.starts_with("http://")).expect("it gives a URL").into();
+        let url = greeting.split_whitespace().find(|word| word.contains("://")).expect("it gives a URL").into();
         Self { child, url, greeting }
     }
 

@@ -17,19 +17,23 @@ use axum::{
 use seqline_protocol::{Error, ErrorCode};
 
 pub(crate) use failure::Failure;
+#[cfg(feature = "webtransport")]
+pub(crate) use operations::Directions;
+pub(crate) use operations::Signpost;
 
 use crate::{
     node::Node,
     transport::{http, websocket},
 };
 
-pub(crate) fn router(node: Arc<Node>, extra: Router) -> Router {
+pub(crate) fn router(node: Arc<Node>, signpost: Option<Signpost>, extra: Router) -> Router {
     let failing = |code, message: &'static str| move || async move { Failure::from(Error::new(code, message)) };
     let wrong_method = failing(ErrorCode::MethodNotAllowed, "this route doesn't take that method");
     let routes = Router::new()
         .route("/v1/stream", post(http::stream))
         .route("/v1/poll", post(http::poll))
         .route("/v1/events", get(http::events))
+        .route("/v1/webtransport", get(operations::webtransport).with_state(signpost))
         .route("/v1/publish", post(publishing::many))
         .route("/v1/channels/{channel}/messages", get(channels::messages).post(publishing::one))
         .route("/v1/channels/{channel}", get(channels::bounds).delete(channels::delete))

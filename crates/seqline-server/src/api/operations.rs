@@ -1,11 +1,30 @@
-//! Routes that need no credential: health, readiness and the browser SDK.
+//! Routes that need no credential: health, readiness, the browser SDK and the way to WebTransport.
 
 use std::sync::Arc;
 
-use axum::{extract::State, http::header, response::IntoResponse};
+use axum::{Json, extract::State, http::header, response::IntoResponse};
+use seqline_protocol::{Error, ErrorCode};
+use serde::Serialize;
 
 use super::Failure;
 use crate::node::{Node, shutting_down, unavailable};
+
+/// What a client needs in order to open a WebTransport session.
+#[derive(Serialize)]
+pub(crate) struct Directions {
+    pub(crate) port: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) url: Option<String>,
+    pub(crate) hashes: Vec<String>,
+}
+
+/// Gives today's directions, which change as self-signed certificates do.
+pub(crate) type Signpost = Arc<dyn Fn() -> Directions + Send + Sync>;
+
+pub(super) async fn webtransport(State(signpost): State<Option<Signpost>>) -> Result<Json<Directions>, Failure> {
+    let off = || Error::new(ErrorCode::NotFound, "WebTransport is off on this server (webtransport.listen)");
+    Ok(Json(signpost.ok_or_else(off)?()))
+}
 
 pub(super) async fn health() -> &'static str {
     "ok\n"

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, Method, StatusCode, header},
+    http::{HeaderValue, Method, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -14,21 +14,28 @@ use super::Failure;
 use crate::{Config, node::Node};
 
 /// Refuses a page from an origin that is neither listed nor this server's own.
-pub(crate) fn check(config: &Config, headers: &HeaderMap) -> Result<(), Error> {
-    let Some((origin, allowed)) = headers.get(header::ORIGIN).zip(config.allowed_origins.as_ref()) else {
-        return Ok(());
-    };
-    let origin = String::from_utf8_lossy(origin.as_bytes());
-    let is_own =
-        origin.split_once("://").zip(headers.get(header::HOST)).is_some_and(|((_, theirs), ours)| ours == theirs);
-    if is_own || allowed.iter().any(|allowed| *allowed == origin) {
+pub(crate) fn check(config: &Config, request: &Request) -> Result<(), Error> {
+    let value = |name| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    // HTTP/2 has the host in the URI.
+    let ours = value(header::HOST).or_else(|| request.uri().authority().map(|host| host.as_str().into()));
+    check_with(config, value(header::ORIGIN).as_deref(), |theirs| ours.is_some_and(|ours| ours == theirs))
+}
+
+/// `is_own` is given the origin's host and port.
+pub(crate) fn check_with(
+    config: &Config,
+    origin: Option<&str>,
+    is_own: impl FnOnce(&str) -> bool,
+) -> Result<(), Error> {
+    let Some((origin, allowed)) = origin.zip(config.allowed_origins.as_ref()) else { return Ok(()) };
+    if allowed.iter().any(|allowed| allowed == origin) || origin.split_once("://").is_some_and(|(_, at)| is_own(at)) {
         return Ok(());
     }
     Err(Error::new(ErrorCode::Forbidden, format!("the origin `{origin:.100}` is not in allowed_origins")))
 }
 
 pub(super) async fn cors(State(node): State<Arc<Node>>, request: Request, next: Next) -> Response {
-    if let Err(error) = check(&node.config, request.headers()) {
+    if let Err(error) = check(&node.config, &request) {
         return Failure::from(error).into_response();
     }
     let origin = request.headers().get(header::ORIGIN).cloned();

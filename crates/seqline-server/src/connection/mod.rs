@@ -47,6 +47,8 @@ type Received = Result<ClientFrame<Incoming>, Unreadable>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Carrier {
     WebSocket,
+    #[cfg(feature = "webtransport")]
+    WebTransport,
     /// An HTTP request whose response stays open.
     Stream,
     /// An HTTP request that ends with its answers, or with news.

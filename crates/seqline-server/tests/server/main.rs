@@ -5,5 +5,6 @@ mod http;
 mod liveness;
 mod reading;
 mod sending;
+mod transports;
 mod websocket;
 mod world;

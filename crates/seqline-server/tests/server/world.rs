@@ -1,6 +1,6 @@
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
-use seqline_server::{Config, Server};
+use seqline_server::{Config, Listeners, Server};
 use seqline_store::{Policy, Store};
 use seqline_testkit::{API_KEY, Faults, Link, MemoryStore, TOKEN_SECRET, token, tokio_clock};
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ pub(crate) const SECOND: Duration = Duration::from_secs(1);
 pub(crate) struct World {
     pub(crate) store: MemoryStore,
     server: Server,
-    output_size: usize,
+    config: Config,
 }
 
 pub(crate) struct Client(pub(crate) Link);
@@ -32,22 +32,24 @@ impl World {
     pub(crate) fn with(adjust: impl FnOnce(&mut Config, &mut Policy)) -> Self {
         let (mut config, mut policy) = (Config::new(API_KEY, TOKEN_SECRET), Policy::default());
         adjust(&mut config, &mut policy);
-        let (store, output_size) = (MemoryStore::new(policy, tokio_clock(), 1), config.limits.output_size);
-        let server = Server::new(config, Arc::new(store.clone()));
+        let store = MemoryStore::new(policy, tokio_clock(), 1);
+        let server = Server::new(config.clone(), Arc::new(store.clone()));
         let keeper = server.clone();
         tokio::spawn(async move { keeper.keep_house().await });
-        Self { store, server, output_size }
+        Self { store, server, config }
     }
 
     pub(crate) async fn listen(&self) -> Listening {
         let (socket, (stop, stopped)) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), oneshot::channel());
-        let url = format!("http://{}", socket.local_addr().unwrap());
-        let task = tokio::spawn(self.server.clone().run(socket, Default::default(), async { drop(stopped.await) }));
+        let scheme = if self.config.tls.cert.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", socket.local_addr().unwrap());
+        let listeners = Listeners::open(socket, &self.config).unwrap();
+        let task = tokio::spawn(self.server.clone().run(listeners, Default::default(), async { drop(stopped.await) }));
         Listening { url, stop, task }
     }
 
     pub(crate) fn connect(&self) -> Client {
-        Client(Link::spawn(self.server.connect(), self.output_size))
+        Client(Link::spawn(self.server.connect(), self.config.limits.output_size))
     }
 
     pub(crate) async fn sign_in(&self, token: &str) -> Client {

@@ -27,7 +27,7 @@ pub(crate) fn routes(config: &Config) -> Router {
         let headers = [
             (header::CONTENT_TYPE, content_type),
             (header::CACHE_CONTROL, "no-cache"),
-            (header::CONTENT_SECURITY_POLICY, "default-src 'self'; connect-src 'self' ws: wss:"),
+            (header::CONTENT_SECURITY_POLICY, "default-src 'self'; connect-src 'self' ws: wss: https:"),
         ];
         router.route(path, get((headers, content)))
     })

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use axum::Router;
 use futures_util::{FutureExt, future::OptionFuture};
-use seqline_server::{Config, Server};
+use seqline_server::{Config, Listeners, Server};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::{
@@ -43,6 +43,7 @@ pub(crate) async fn run(args: Args, demo: Option<fn(&Config) -> Router>) -> Resu
     let stop = signals::stop().context("cannot listen for signals")?;
     open_files::raise_limit();
     let socket = bind(args.listen.unwrap_or(settings.listen))?;
+    let (bound, listeners) = (socket.local_addr()?, Listeners::open(socket, &settings.server)?);
     let store = storage::open_store(&settings).await?;
     let ingest = storage::open_ingest(&settings, store.clone()).await?;
 
@@ -54,14 +55,14 @@ pub(crate) async fn run(args: Args, demo: Option<fn(&Config) -> Router>) -> Resu
         tracing::warn!("the API key or the token secret is short enough to guess; use 32 random characters or more");
     }
     // Nobody may be reading standard output, and that is no reason not to serve.
-    let _ = greet(socket.local_addr()?, &settings, &curl_key, demo.is_some());
+    let _ = greet(bound, &settings, &curl_key, demo.is_some());
 
     let extra = demo.map(|routes| routes(&settings.server)).unwrap_or_default();
     let stop =
         stop.inspect(|()| tracing::info!("stopping: finishing accepted writes, and telling clients to come back"));
     let stop = stop.shared();
     let ingesting = OptionFuture::from(ingest.map(|ingest| ingest.run(stop.clone())));
-    tokio::join!(Server::new(settings.server_config(), store).run(socket, extra, stop), ingesting);
+    tokio::join!(Server::new(settings.server_config(), store).run(listeners, extra, stop), ingesting);
     Ok(())
 }
 

@@ -96,7 +96,8 @@ impl Settings {
 
     /// The URL of a server with these settings that listens on `address`.
     pub(crate) fn url(&self, address: SocketAddr) -> String {
-        format!("http://{address}{}", self.server.path_prefix)
+        let scheme = if self.server.tls.cert.is_some() { "https" } else { "http" };
+        format!("{scheme}://{address}{}", self.server.path_prefix)
     }
 
     /// The URL by which this machine reaches it.
@@ -153,6 +154,6 @@ impl Settings {
 /// The known name that a mistyped one most likely meant. One that only lacks or has a section comes first.
 fn nearest<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> &'a str {
     let leaf = |name: &str| name.rsplit('.').next().unwrap_or_default().to_owned();
-    let likeness = |name: &&str| (strsim::jaro_winkler(&leaf(wrong), &leaf(name)) * 1e6) as u32;
-    known.max_by_key(likeness).unwrap_or_default()
+    let likeness = |a: &str, b: &str| (strsim::jaro_winkler(a, b) * 1e6) as u32;
+    known.max_by_key(|name| (likeness(&leaf(wrong), &leaf(name)), likeness(wrong, name))).unwrap_or_default()
 }

@@ -1,11 +1,13 @@
 //! Every setting's key, and how its text is taken. The file and the variables both go through here.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use seqline_server::Access;
 
 use super::{
     ChannelRule, Settings,
-    values::{address, count, count_or_all, duration, lifetime, origins, path_prefix, secret, size},
+    values::{address, count, count_or_all, duration, lifetime, origins, path_prefix, secret, size, webtransport_url},
 };
 
 pub(super) type Setting<T> = (&'static str, fn(&mut T, &str) -> Result<()>);
@@ -23,7 +25,7 @@ macro_rules! settings {
 pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "listen" => listen: address,
     "path_prefix" => server.path_prefix: path_prefix,
-    "data" => data: str::parse::<std::path::PathBuf>,
+    "data" => data: str::parse::<PathBuf>,
     "store" => store: str::parse::<seqline_store::RedisUrl>,
     "api_key" => server.api_key: secret,
     "token_secret" => server.token_secret: secret,
@@ -46,6 +48,13 @@ pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "ingest.pattern" => ingest.topic_prefix: topic_prefix,
     "ingest.redis" => ingest_redis: str::parse::<seqline_store::RedisUrl>,
     "ingest.lease" => ingest.lease: duration,
+    "tls.cert" => server.tls.cert: str::parse::<PathBuf>,
+    "tls.key" => server.tls.key: str::parse::<PathBuf>,
+    "tls.reload_interval" => server.tls_reload_interval: duration,
+    "webtransport.listen" => server.webtransport.listen: address,
+    "webtransport.url" => server.webtransport.url: webtransport_url,
+    "webtransport.cert" => server.webtransport.certificate.cert: str::parse::<PathBuf>,
+    "webtransport.key" => server.webtransport.certificate.key: str::parse::<PathBuf>,
     "limits.message_size" => server.limits.message_size: size,
     "limits.message_depth" => server.limits.message_depth: count::<usize>,
     "limits.frame_size" => server.limits.frame_size: size,

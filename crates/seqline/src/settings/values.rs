@@ -26,6 +26,13 @@ pub(super) fn path_prefix(text: &str) -> Result<String> {
     Ok(text.split('/').filter(|segment| !segment.is_empty()).flat_map(|segment| ["/", segment]).collect())
 }
 
+pub(super) fn webtransport_url(text: &str) -> Result<String> {
+    let is_whole =
+        text.strip_prefix("https://").and_then(|rest| rest.strip_suffix("/v1/wt")).is_some_and(|at| !at.is_empty());
+    ensure!(is_whole, "expected a URL such as \"https://wt.example.com:4433/v1/wt\", not {text:?}");
+    Ok(text.to_owned())
+}
+
 /// A duration in a flag, where a bare number is seconds, as it is for `sleep` and `curl`.
 pub(crate) fn wait(text: &str) -> Result<Duration> {
     duration(&format!("{text}s")).ok().filter(|_| text.parse::<f64>().is_ok()).map_or_else(|| duration(text), Ok)

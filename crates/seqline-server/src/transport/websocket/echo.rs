@@ -5,12 +5,8 @@ use std::task::{Context, Poll};
 use axum::{Router, extract::Request, response::Response, routing::get};
 use tungstenite::Message;
 
-use super::{
-    codec::{Outgoing, TEXT},
-    handshake, open,
-    socket::Peer,
-};
-use crate::{Close, Limits, Output, api::Failure};
+use super::{codec::TEXT, handshake, open, wire::WebSocket};
+use crate::{Close, Limits, Output, api::Failure, transport::socket::Peer};
 
 const BINARY: u8 = 0x2;
 /// The Autobahn suite's largest message.
@@ -33,22 +29,22 @@ async fn upgrade(mut request: Request) -> Result<Response, Failure> {
 
 struct Echo;
 
-impl Peer for Echo {
-    fn wants_input(&self, output: &Outgoing) -> bool {
-        output.room() > 0
+impl Peer<WebSocket> for Echo {
+    fn wants_input(&self, wire: &WebSocket) -> bool {
+        wire.output.room() > 0
     }
 
     fn alive(&mut self) {}
 
-    fn receive(&mut self, message: Message, output: &mut Outgoing) {
+    fn receive(&mut self, message: Message, wire: &mut WebSocket) {
         match message {
-            Message::Text(text) => output.message(TEXT, text.as_bytes()),
-            Message::Binary(bytes) => output.message(BINARY, &bytes),
+            Message::Text(text) => wire.output.message(TEXT, text.as_bytes()),
+            Message::Binary(bytes) => wire.output.message(BINARY, &bytes),
             _ => {}
         }
     }
 
-    fn poll(&mut self, _: &mut Context<'_>, _: &mut Outgoing) -> Poll<Close> {
+    fn poll(&mut self, _: &mut Context<'_>, _: &mut WebSocket) -> Poll<Close> {
         Poll::Pending
     }
 }

@@ -3,7 +3,7 @@
 mod codec;
 #[cfg(feature = "echo")]
 pub(crate) mod echo;
-mod socket;
+mod wire;
 
 use std::{
     sync::Arc,
@@ -20,10 +20,8 @@ use hyper_util::rt::TokioIo;
 use seqline_protocol::{Error, ErrorCode};
 use tungstenite::Message;
 
-use self::{
-    codec::Outgoing,
-    socket::{Peer, Socket},
-};
+use self::{codec::Outgoing, wire::WebSocket};
+use super::socket::{Peer, Socket};
 use crate::{
     Close, Connection,
     api::{Failure, origin},
@@ -32,7 +30,7 @@ use crate::{
 };
 
 pub(crate) async fn upgrade(State(node): State<Arc<Node>>, mut request: Request) -> Result<Response, Failure> {
-    let allowed = origin::check(&node.config, request.headers());
+    let allowed = origin::check(&node.config, &request);
     let (response, upgrade) = handshake(&mut request)?;
     node.sockets.clone().spawn(async move {
         let Some(mut socket) = open(upgrade, node.config.limits.frame_size, node.config.limits.output_size).await
@@ -63,29 +61,33 @@ fn handshake(request: &mut Request) -> Result<(Response, OnUpgrade), Error> {
     Ok(((StatusCode::SWITCHING_PROTOCOLS, headers).into_response(), upgrade))
 }
 
-async fn open(upgrade: OnUpgrade, frame_size: usize, output_size: usize) -> Option<Socket<TokioIo<Upgraded>>> {
-    Some(Socket::new(TokioIo::new(upgrade.await.ok()?), frame_size, output_size))
+async fn open(
+    upgrade: OnUpgrade,
+    frame_size: usize,
+    output_size: usize,
+) -> Option<Socket<TokioIo<Upgraded>, WebSocket>> {
+    Some(Socket::new(TokioIo::new(upgrade.await.ok()?), WebSocket::new(frame_size, output_size)))
 }
 
-impl Peer for Connection {
-    fn wants_input(&self, output: &Outgoing) -> bool {
-        self.wants_input(output)
+impl Peer<WebSocket> for Connection {
+    fn wants_input(&self, wire: &WebSocket) -> bool {
+        self.wants_input(&wire.output)
     }
 
     fn alive(&mut self) {
         self.alive();
     }
 
-    fn receive(&mut self, message: Message, output: &mut Outgoing) {
+    fn receive(&mut self, message: Message, wire: &mut WebSocket) {
         match message {
-            Message::Text(json) => self.receive(&json, output),
+            Message::Text(json) => self.receive(&json, &mut wire.output),
             Message::Binary(bytes) => self.receive_other(bytes.len(), Some("send frames as text messages, not binary")),
             control => self.receive_other(control.len(), None),
         }
     }
 
-    fn poll(&mut self, cx: &mut Context<'_>, output: &mut Outgoing) -> Poll<Close> {
-        self.poll(cx, output)
+    fn poll(&mut self, cx: &mut Context<'_>, wire: &mut WebSocket) -> Poll<Close> {
+        self.poll(cx, &mut wire.output)
     }
 
     fn hang_up(&mut self) {

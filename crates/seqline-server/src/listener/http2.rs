@@ -1,0 +1,67 @@
+//! HTTP/2, with the bounds on idle and stalled clients that HTTP/1 has.
+//!
+//! Extended CONNECT stays off, so browsers open their WebSockets over HTTP/1.1.
+
+use std::{pin::pin, time::Duration};
+
+use hyper::{rt::Executor, server::conn::http2::Builder};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::watch,
+    time::timeout,
+};
+
+use super::{HEAD_BYTES, Site, unless_stalled};
+
+/// What one response may have waiting beside its connection's own output.
+const SEND_BYTES: usize = 64 << 10;
+/// How long a client with no open request gets to take in that the socket is closing.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// Runs the requests of one socket, and counts those that are open.
+#[derive(Clone)]
+struct Requests {
+    open: watch::Sender<usize>,
+    patience: Duration,
+}
+
+pub(super) async fn serve(site: Site, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+    let (config, requests) = (&site.node.config, Requests { open: watch::Sender::new(0), patience: site.patience() });
+    let mut builder = Builder::new(requests.clone());
+    builder.timer(TokioTimer::new()).max_header_list_size(HEAD_BYTES as u32).max_send_buf_size(SEND_BYTES);
+    // Unfinished headers block every other frame, so an unanswered ping also ends those beside an open request.
+    builder.keep_alive_interval(config.heartbeat).keep_alive_timeout(site.patience());
+    let mut http = pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(site.router)));
+    tokio::select! {
+        _ = http.as_mut() => return,
+        () = site.stopping.cancelled() => {}
+        () = requests.idle_for(config.limits.header_timeout) => {}
+    }
+    http.as_mut().graceful_shutdown();
+    tokio::select! {
+        _ = http => {}
+        () = requests.idle_for(LINGER) => {}
+    }
+}
+
+impl Requests {
+    async fn idle_for(&self, time: Duration) {
+        let mut open = self.open.subscribe();
+        while open.wait_for(|open| *open == 0).await.is_ok() && timeout(time, open.changed()).await.is_ok() {}
+    }
+}
+
+impl<F: Future + Send + 'static> Executor<F> for Requests {
+    fn execute(&self, request: F) {
+        let Self { open, patience } = self.clone();
+        open.send_modify(|open| *open += 1);
+        tokio::spawn(async move {
+            unless_stalled(patience, request).await;
+            open.send_modify(|open| *open -= 1);
+        });
+    }
+}

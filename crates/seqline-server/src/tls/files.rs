@@ -1,0 +1,97 @@
+//! A certificate and its key in PEM files, which may be replaced while the server runs.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::RwLock;
+use tokio_rustls::rustls::{
+    self,
+    crypto::aws_lc_rs,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::{ClientHello, ResolvesServerCert},
+    sign::CertifiedKey,
+};
+
+use crate::Certificate;
+
+#[derive(Debug)]
+pub(crate) struct CertificateFiles {
+    paths: Paths,
+    current: RwLock<Arc<CertifiedKey>>,
+}
+
+#[derive(Clone, Debug)]
+struct Paths {
+    /// The section of the settings that names them.
+    section: &'static str,
+    cert: PathBuf,
+    key: PathBuf,
+}
+
+impl CertificateFiles {
+    /// `None` if the settings name no files.
+    pub(crate) fn open(section: &'static str, settings: &Certificate) -> io::Result<Option<Arc<Self>>> {
+        let paths = match (settings.cert.clone(), settings.key.clone()) {
+            (Some(cert), Some(key)) => Paths { section, cert, key },
+            (None, None) => return Ok(None),
+            _ => return Err(io::Error::other(format!("give both {section}.cert and {section}.key, or neither"))),
+        };
+        let current = RwLock::new(paths.load().map_err(io::Error::other)?.into());
+        Ok(Some(Arc::new(Self { paths, current })))
+    }
+
+    /// Follows the files for as long as it is polled. Their content is compared, since renewals play with links and
+    /// times. A pair that doesn't load leaves the old one in use.
+    pub(crate) async fn follow(&self, interval: Duration) {
+        let mut said = None;
+        loop {
+            tokio::time::sleep(interval).await;
+            let paths = self.paths.clone();
+            match tokio::task::spawn_blocking(move || paths.load()).await {
+                Ok(Ok(found)) => {
+                    said = None;
+                    if found.cert != self.current.read().cert {
+                        *self.current.write() = found.into();
+                        tracing::info!("now using the new certificate in {}", self.paths.cert.display());
+                    }
+                }
+                Ok(Err(problem)) if said.as_ref() != Some(&problem) => {
+                    tracing::warn!("keeping the old certificate: {}", said.insert(problem));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl ResolvesServerCert for CertificateFiles {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.current.read().clone())
+    }
+}
+
+impl Paths {
+    /// The parser's own errors are left out, since they may quote a line of the key.
+    fn load(&self) -> Result<CertifiedKey, String> {
+        let [cert, key] = [("cert", &self.cert), ("key", &self.key)]
+            .map(|(name, path)| format!("{} ({}.{name})", path.display(), self.section));
+        let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(&self.cert, &cert)?).collect();
+        let chain = chain.ok().filter(|chain| !chain.is_empty());
+        let chain = chain.ok_or_else(|| format!("{cert} is not a whole certificate chain in PEM"))?;
+        let secret = PrivateKeyDer::from_pem_slice(&read(&self.key, &key)?)
+            .map_err(|_| format!("{key} is not a whole, unencrypted private key in PEM"))?;
+        CertifiedKey::from_der(chain, secret, &aws_lc_rs::default_provider()).map_err(|cause| match cause {
+            rustls::Error::InconsistentKeys(_) => format!("{key} is not the key of the first certificate in {cert}"),
+            _ => format!("cannot use {cert} with {key}: {cause}"),
+        })
+    }
+}
+
+fn read(path: &Path, name: &str) -> Result<Vec<u8>, String> {
+    let bytes = fs::read(path).map_err(|cause| format!("cannot read {name}: {cause}"))?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+}

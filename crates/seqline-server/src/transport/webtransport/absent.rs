@@ -1,0 +1,21 @@
+//! What is left of WebTransport in a build without its feature: an endpoint that refuses to open.
+
+use std::{io, sync::Arc};
+
+use crate::{Config, api::Signpost, node::Node, tls::CertificateFiles};
+
+pub(crate) struct Endpoint {
+    pub(crate) directions: Signpost,
+    pub(crate) files: Option<Arc<CertificateFiles>>,
+}
+
+impl Endpoint {
+    pub(crate) fn open(config: &Config, _: Option<&Arc<CertificateFiles>>, _: u16) -> io::Result<Option<Self>> {
+        let lacking = "webtransport.listen is set, but this build lacks the `webtransport` feature";
+        config.webtransport.listen.map_or(Ok(None), |_| Err(io::Error::other(lacking)))
+    }
+
+    pub(crate) async fn accept(&self, _: &Arc<Node>) {}
+
+    pub(crate) async fn close(self) {}
+}

@@ -1,0 +1,130 @@
+//! WebTransport over HTTP/3, on a UDP port of its own: one bidirectional stream, with a frame on each line.
+
+mod lines;
+
+use std::{io, net::UdpSocket, sync::Arc, time::Duration};
+
+use axum::http::uri::Authority;
+use seqline_protocol::Error;
+use seqline_store::Clock;
+use tokio::time::timeout;
+use tokio_rustls::rustls::server::ResolvesServerCert;
+use wtransport::{
+    ServerConfig, VarInt,
+    config::QuicTransportConfig,
+    endpoint::{IncomingSession, SessionRequest, endpoint_side},
+    stream::BiStream,
+    tls::WEBTRANSPORT_ALPN,
+};
+
+use self::lines::Lines;
+use super::socket::{LINGER, Socket};
+use crate::{
+    Config, Connection,
+    api::{Directions, Signpost, origin},
+    connection::Carrier,
+    node::Node,
+    tls::{self, CertificateFiles, SelfSigned},
+};
+
+/// What may be on its way in each direction. QUIC's default would let a stalled reader hold megabytes.
+const WINDOW_BYTES: u32 = 256 << 10;
+
+pub(crate) struct Endpoint {
+    quic: wtransport::Endpoint<endpoint_side::Server>,
+    pub(crate) directions: Signpost,
+    /// The files of `webtransport.cert`, if it is set.
+    pub(crate) files: Option<Arc<CertificateFiles>>,
+    http_port: u16,
+}
+
+impl Endpoint {
+    /// `None` if the settings give no address. Without files of its own or of `tls`, it signs its own certificates.
+    pub(crate) fn open(
+        config: &Config,
+        tls: Option<&Arc<CertificateFiles>>,
+        http_port: u16,
+    ) -> io::Result<Option<Self>> {
+        let Some(address) = config.webtransport.listen else { return Ok(None) };
+        let files = CertificateFiles::open("webtransport", &config.webtransport.certificate)?;
+        let (certificates, self_signed): (Arc<dyn ResolvesServerCert>, _) = match files.as_ref().or(tls) {
+            Some(files) => (files.clone(), None),
+            None => {
+                let self_signed = Arc::new(SelfSigned::new(Clock::default()));
+                (self_signed.clone(), Some(self_signed))
+            }
+        };
+        let socket = UdpSocket::bind(address).map_err(|cause| {
+            io::Error::new(cause.kind(), format!("cannot listen on UDP {address} (webtransport.listen): {cause}"))
+        })?;
+        let (bound, url) = (socket.local_addr()?, config.webtransport.url.clone());
+        let builder = ServerConfig::builder().with_bind_socket(socket);
+        let builder =
+            builder.with_custom_tls_and_transport(tls::config(certificates, &[WEBTRANSPORT_ALPN]), quic(config));
+        tracing::info!("WebTransport is listening on UDP {bound}");
+        let directions = Arc::new(move || Directions {
+            port: bound.port(),
+            url: url.clone(),
+            hashes: self_signed.as_deref().map(SelfSigned::hashes).unwrap_or_default(),
+        });
+        Ok(Some(Self { quic: wtransport::Endpoint::server(builder.build())?, directions, files, http_port }))
+    }
+
+    /// Serves sessions for as long as it is polled.
+    pub(crate) async fn accept(&self, node: &Arc<Node>) {
+        loop {
+            let incoming = self.quic.accept().await;
+            node.sockets.spawn(serve(node.clone(), incoming, self.http_port));
+        }
+    }
+
+    /// Tells the clients that are left. With UDP, the end of the process would tell them nothing.
+    pub(crate) async fn close(self) {
+        self.quic.close(VarInt::from_u32(0), b"");
+        let _ = timeout(LINGER, self.quic.wait_idle()).await;
+    }
+}
+
+fn quic(config: &Config) -> QuicTransportConfig {
+    let idle = config.silence() + config.limits.header_timeout;
+    let mut quic = QuicTransportConfig::default();
+    // The shorter of both sides' idle timeouts applies, and a browser's is 30 s.
+    quic.max_idle_timeout(idle.try_into().ok()).keep_alive_interval(Some((idle / 3).min(Duration::from_secs(10))));
+    quic.send_window(WINDOW_BYTES.into()).receive_window((2 * WINDOW_BYTES).into());
+    quic.stream_receive_window(WINDOW_BYTES.into());
+    // HTTP/3 needs a few streams of its own, and WebTransport demands datagrams even where none is used.
+    quic.max_concurrent_bidi_streams(4_u8.into()).max_concurrent_uni_streams(8_u8.into());
+    quic.datagram_receive_buffer_size(Some(4 << 10));
+    quic
+}
+
+async fn serve(node: Arc<Node>, incoming: IncomingSession, http_port: u16) {
+    let open = async {
+        let request = incoming.await.ok()?;
+        if !request.path().split('?').next().is_some_and(|path| path.ends_with("/v1/wt")) {
+            request.not_found().await;
+            return None;
+        }
+        let allowed = check_origin(&node.config, &request, http_port);
+        let session = request.accept().await.ok()?;
+        let stream = session.accept_bi().await.ok()?;
+        Some((allowed, session, BiStream::join(stream)))
+    };
+    let Ok(Some((allowed, session, stream))) = timeout(node.config.limits.header_timeout, open).await else { return };
+    let mut socket = Socket::new(stream, Lines::new(&node.config.limits));
+    match allowed {
+        Ok(()) => socket.serve(Connection::new(node, Carrier::WebTransport)).await,
+        // Browsers hide the status of a refused session, so the refusal has to come as a frame.
+        Err(error) => socket.refuse(error).await,
+    }
+    // Closing the session discards what the client hasn't read, so it gets the chance to close first.
+    let _ = timeout(LINGER, session.closed()).await;
+}
+
+/// The server's own pages come from the same host, but from the port of HTTP, or a proxy's default one.
+fn check_origin(config: &Config, request: &SessionRequest, http_port: u16) -> Result<(), Error> {
+    let ours = request.authority().parse::<Authority>().ok();
+    origin::check_with(config, request.origin(), |theirs| {
+        ours.is_some_and(|ours| theirs == ours.host() || theirs == format!("{}:{http_port}", ours.host()))
+    })
+}
