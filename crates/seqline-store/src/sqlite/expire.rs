@@ -7,15 +7,17 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rusqlite::{Connection, Result, params};
 
-use super::{queue::Queue, reader::Readers};
+use super::{pace::paced, queue::Queue, reader::Readers, writer::Writer};
 use crate::{Policy, StoreError};
 
 /// A pass is due when the oldest record may be this share of the window past it.
 const PASSES_PER_WINDOW: u32 = 8;
-/// Records looked at in one snapshot, and so the most that one transaction removes.
-const SCAN_ROWS: usize = 512;
+/// Records looked at in one step, when nothing else is being written.
+const SCAN_ROWS: u64 = 512;
+/// A step looks at this many more for each message stored during the last, so that a pass keeps up with any load.
+const ROWS_PER_MESSAGE: u64 = 4;
 /// A long pass is spread over many sweeps, so that channels are trimmed in between.
-const SCANS_PER_SWEEP: usize = 1024;
+const SCANS_PER_SWEEP: usize = 256;
 
 /// A record's id, channel and sender.
 type Key = (String, String, String);
@@ -48,11 +50,17 @@ pub(super) async fn sweep(
             Pass { after: Key::default(), cutoff }
         }
     };
+    let (mut rows, mut position) = (SCAN_ROWS, None);
     for _ in 0..SCANS_PER_SWEEP {
-        let (expired, last) = readers.run(move |_, db| scan(db, &pass.after, cutoff)).await?;
-        if !expired.is_empty() {
-            queue.run(move |writer| writer.transact(|db| remove(db, &expired, cutoff))).await?;
-        }
+        let step = async {
+            let (expired, last) = readers.run(move |_, db| scan(db, &pass.after, rows, cutoff)).await?;
+            let remove = move |writer: &mut Writer| {
+                writer.transact(|db| remove(db, &expired, cutoff)).map(|()| writer.last_position())
+            };
+            queue.run(remove).await.map(|position| (position, last))
+        };
+        let (newer, last) = paced(step).await?;
+        rows = SCAN_ROWS + ROWS_PER_MESSAGE * (newer - position.replace(newer).unwrap_or(newer));
         let Some(last) = last else {
             let done =
                 move |db: &Connection| db.execute("UPDATE progress SET dedupe_cutoff = ?", [pass.cutoff]).map(drop);
@@ -65,19 +73,19 @@ pub(super) async fn sweep(
 }
 
 /// The expired among the next records, and where to go on unless that was all.
-fn scan(db: &Connection, (id, channel, sender): &Key, cutoff: u64) -> Result<(Vec<Key>, Option<Key>)> {
+fn scan(db: &Connection, (id, channel, sender): &Key, most: u64, cutoff: u64) -> Result<(Vec<Key>, Option<Key>)> {
     let mut select = db.prepare_cached(
         "SELECT id, channel, sender, time FROM dedupe WHERE (id, channel, sender) > (?, ?, ?)
          ORDER BY id, channel, sender LIMIT ?",
     )?;
-    let mut rows = select.query(params![id, channel, sender, SCAN_ROWS])?;
+    let mut rows = select.query(params![id, channel, sender, most])?;
     let (mut expired, mut last, mut count) = (Vec::new(), None, 0);
     while let Some(row) = rows.next()? {
         if row.get::<_, u64>(3)? < cutoff {
             expired.push(row.try_into()?);
         }
         count += 1;
-        if count == SCAN_ROWS {
+        if count == most {
             last = Some(row.try_into()?);
         }
     }

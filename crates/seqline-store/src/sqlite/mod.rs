@@ -8,6 +8,7 @@ mod channels;
 mod checkpoint;
 mod expire;
 mod open;
+mod pace;
 mod queue;
 mod reader;
 mod trim;

@@ -12,6 +12,7 @@ use seqline_protocol::Channel;
 use super::{
     chain::{self, STRIDE},
     channels::{self, State, parsed_at},
+    pace::paced,
     queue::Queue,
     reader::Readers,
     writer::Writer,
@@ -38,7 +39,7 @@ pub(super) async fn sweep(
         let scan = readers.run(move |_, db| scan(db, &start, &policy, now_ms)).await?;
         let mut due = scan.due;
         while !due.is_empty() {
-            (due, position) = queue.run(move |writer| step(writer, due, position, now_ms)).await?;
+            (due, position) = paced(queue.run(move |writer| step(writer, due, position, now_ms))).await?;
         }
         (after, scanning) = (scan.last, scanning + scan.took);
     }
