@@ -8,7 +8,7 @@ use crate::{
 };
 
 const PANEL_WIDTH: usize = 470;
-const PANEL_HEIGHT: usize = 240;
+const PANEL_HEIGHT: usize = 286;
 
 struct Bar {
     name: &'static str,

@@ -21,6 +21,10 @@ use crate::process::{self, Process, SERVER_CORE, pinned};
 #[value(rename_all = "lower")]
 pub(crate) enum Peer {
     Seqline,
+    /// Seqline with its subscribers on SSE.
+    Sse,
+    /// Seqline with Redis as its store, both on the one core.
+    OnRedis,
     Bare,
     Bun,
     Nats,
@@ -34,6 +38,8 @@ pub(crate) enum Peer {
 /// A running server, with an empty folder of its own.
 pub(crate) struct Server {
     pub(crate) process: Process,
+    /// The Redis of a Seqline that has one.
+    pub(crate) store: Option<Process>,
     dialect: Box<dyn Dialect>,
     _folder: TempDir,
 }
@@ -48,6 +54,8 @@ impl Peer {
     pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::Seqline => "Seqline",
+            Self::Sse => "Seqline, by SSE",
+            Self::OnRedis => "Seqline, on Redis",
             Self::Bare => "Bare write loop",
             Self::Bun => "Bun",
             Self::Nats => "NATS core",
@@ -60,9 +68,20 @@ impl Peer {
     }
 
     pub(crate) fn start(self) -> Result<Server> {
-        if self == Self::Seqline {
-            return seqline::Setup::default().server();
+        match self {
+            Self::Seqline => seqline::Setup::default().server(),
+            Self::Sse => seqline::Setup { sse: true, ..Default::default() }.server(),
+            Self::OnRedis => {
+                let Server { process: redis, _folder, .. } = Self::Redis.start()?;
+                let setup = seqline::Setup { redis: Some(redis.address), ..Default::default() };
+                let (process, dialect) = (setup.start(_folder.path())?, Box::new(setup.dialect()));
+                Ok(Server { process, store: Some(redis), dialect, _folder })
+            }
+            _ => self.start_other(),
         }
+    }
+
+    fn start_other(self) -> Result<Server> {
         let (folder, address, admin) = (process::folder()?, process::free_address()?, process::free_address()?);
         let (files, bin, port) =
             (fs::canonicalize("bench/peers")?, std::path::absolute("target/peers/bin")?, address.port().to_string());
@@ -74,7 +93,8 @@ impl Peer {
         };
         let mut command;
         let dialect: Box<dyn Dialect> = match self {
-            Self::Seqline | Self::Bare => {
+            Self::Seqline | Self::Sse | Self::OnRedis => unreachable!("these are Seqline"),
+            Self::Bare => {
                 command = run(&std::env::current_exe()?);
                 command.args(["--bare", &port]);
                 Box::new(dialects::Plain { greets: true })
@@ -117,7 +137,7 @@ impl Peer {
         if self == Self::JetStream {
             create_stream(admin)?;
         }
-        Ok(Server { process, dialect, _folder: folder })
+        Ok(Server { process, store: None, dialect, _folder: folder })
     }
 }
 

@@ -1,9 +1,9 @@
 //! Starts Seqline as a scenario needs it. Durability is always the default: synced before the ack and the delivery.
 
-use std::path::Path;
+use std::{net::SocketAddr, path::Path};
 
 use anyhow::Result;
-use seqline_load::{Credentials, Seqline};
+use seqline_load::{Credentials, Routed, Seqline};
 
 use super::Server;
 use crate::process::{self, Process, SERVER_CORE, pinned};
@@ -21,19 +21,22 @@ pub(crate) struct Setup {
     pub(crate) trims: bool,
     /// Leaves the rate limits as they come, and has publishers use the API key.
     pub(crate) default_limits: bool,
+    pub(crate) sse: bool,
+    pub(crate) redis: Option<SocketAddr>,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { cores: SERVER_CORE, random_ids: false, trims: false, default_limits: false }
+        Self { cores: SERVER_CORE, random_ids: false, trims: false, default_limits: false, sse: false, redis: None }
     }
 }
 
 impl Setup {
-    pub(crate) fn dialect(self) -> Seqline {
+    pub(crate) fn dialect(self) -> Routed {
         let users = Credentials::TokenSecret(TOKEN_SECRET.into());
         let publishers = if self.default_limits { Credentials::ApiKey(API_KEY.into()) } else { users.clone() };
-        Seqline { prefix: "room:".into(), subscribers: users, publishers, random_ids: self.random_ids }
+        let seqline = Seqline { prefix: "room:".into(), subscribers: users, publishers, random_ids: self.random_ids };
+        Routed { seqline, path_prefix: String::new(), sse: self.sse }
     }
 
     /// Starts it on the data in `folder`.
@@ -42,6 +45,7 @@ impl Setup {
         let mut command = pinned(self.cores, program, folder);
         command.args(["serve", "--listen", &address.to_string()]);
         command.envs([("SEQLINE_API_KEY", API_KEY), ("SEQLINE_TOKEN_SECRET", TOKEN_SECRET)]);
+        command.envs(self.redis.map(|address| ("SEQLINE_STORE", format!("redis://{address}"))));
         if !self.default_limits {
             command.envs(RATES.map(|rate| (format!("SEQLINE_LIMITS_{rate}"), "1000000000")));
         }
@@ -53,6 +57,11 @@ impl Setup {
 
     pub(crate) fn server(self) -> Result<Server> {
         let folder = process::folder()?;
-        Ok(Server { process: self.start(folder.path())?, dialect: Box::new(self.dialect()), _folder: folder })
+        Ok(Server {
+            process: self.start(folder.path())?,
+            store: None,
+            dialect: Box::new(self.dialect()),
+            _folder: folder,
+        })
     }
 }

@@ -32,7 +32,7 @@ fn compare(
 }
 
 fn delivers(peer: Peer) -> bool {
-    peer != Peer::Redis
+    !matches!(peer, Peer::Redis | Peer::OnRedis | Peer::Sse)
 }
 
 fn cells(Latencies { p50_ms, p99_ms, busy }: Latencies) -> Cells {
@@ -40,7 +40,7 @@ fn cells(Latencies { p50_ms, p99_ms, busy }: Latencies) -> Cells {
 }
 
 /// Answers heartbeats, and nothing more.
-fn rest(load: &mut Load<'_>, duration: Duration) -> Result<()> {
+pub(super) fn rest(load: &mut Load<'_>, duration: Duration) -> Result<()> {
     let started = Instant::now();
     while started.elapsed() < duration {
         load.turn(Duration::from_millis(10), |_, _| {})?;
@@ -49,13 +49,19 @@ fn rest(load: &mut Load<'_>, duration: Duration) -> Result<()> {
 }
 
 pub(super) fn fan_out(options: &Options, report: &mut Report) -> Result<()> {
-    compare(options, report, FAN_OUT, delivers, |peer| {
-        let server = peer.start()?;
-        let mut load = server.load()?;
-        load.subscribers(1, 1000)?;
-        let rate = seqline_load::fan_out(&mut load, 1000, options.seconds(3.0))?;
-        Ok(vec![(DELIVERIES, rate.per_second), (BUSY, 100.0 * rate.busy)])
-    })
+    compare(
+        options,
+        report,
+        FAN_OUT,
+        |peer| peer != Peer::Redis,
+        |peer| {
+            let server = peer.start()?;
+            let mut load = server.load()?;
+            load.subscribers(1, 1000)?;
+            let rate = seqline_load::fan_out(&mut load, 1000, options.seconds(3.0))?;
+            Ok(vec![(DELIVERIES, rate.per_second), (BUSY, 100.0 * rate.busy)])
+        },
+    )
 }
 
 pub(super) fn broadcast(options: &Options, report: &mut Report) -> Result<()> {
@@ -92,7 +98,7 @@ pub(super) fn memory(options: &Options, report: &mut Report) -> Result<()> {
         options,
         report,
         MEMORY,
-        |peer| delivers(peer) && peer != Peer::Bare,
+        |peer| peer == Peer::Sse || (delivers(peer) && peer != Peer::Bare),
         |peer| {
             let server = peer.start()?;
             let mut load = server.load()?;
@@ -121,6 +127,6 @@ pub(super) fn publish(options: &Options, report: &mut Report) -> Result<()> {
         fill(&mut server.load()?, 1000, (1000.0 * options.time) as usize, 20)?;
         report.add(PUBLISH, RANDOM_IDS, &measure(server)?);
     }
-    let syncs = |peer| matches!(peer, Peer::Seqline | Peer::JetStream | Peer::Redis);
+    let syncs = |peer| matches!(peer, Peer::Seqline | Peer::OnRedis | Peer::JetStream | Peer::Redis);
     compare(options, report, PUBLISH, syncs, |peer| measure(peer.start()?))
 }

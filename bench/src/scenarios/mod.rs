@@ -1,6 +1,7 @@
 //! What is measured. docs/performance.md describes each scenario.
 
 mod compared;
+mod costs;
 mod history;
 mod strain;
 pub(crate) mod targets;
@@ -29,6 +30,10 @@ pub(crate) enum Scenario {
     Cores,
     /// A healthy reader beside stalled ones and a flood.
     Isolation,
+    /// Redis's memory and time for a message, a dedupe record and a subscriber.
+    Costs,
+    /// The size of the browser SDK and of other clients.
+    Bundles,
     /// Memory over ten minutes of churn.
     Soak,
 }
@@ -38,6 +43,8 @@ impl Scenario {
         let measure = match self {
             Self::Scale => return history::scale(options, report),
             Self::Soak => return strain::soak(options, report),
+            Self::Costs => return costs::redis(options, report),
+            Self::Bundles => return costs::bundles(report),
             Self::FanOut => compared::fan_out,
             Self::Broadcast => compared::broadcast,
             Self::Memory => compared::memory,

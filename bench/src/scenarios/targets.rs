@@ -11,9 +11,12 @@ pub(super) const RESTART: &str = "Restart, 10,000 clients";
 pub(super) const SCALE: &str = "Stored";
 pub(super) const CORES: &str = "Batches of 20";
 pub(super) const ISOLATION: &str = "A healthy reader";
+pub(super) const COSTS: &str = "On Redis, the cost of";
+pub(super) const BUNDLES: &str = "Browser client";
 pub(super) const SOAK: &str = "Soak, after minute";
 
 pub(super) const SEQLINE: &str = Peer::Seqline.name();
+const ON_REDIS: &str = Peer::OnRedis.name();
 const BUN: &str = Peer::Bun.name();
 const JETSTREAM: &str = Peer::JetStream.name();
 pub(super) const RANDOM_IDS: &str = "Seqline, 1M UUIDs";
@@ -41,6 +44,10 @@ pub(super) const START: &str = "Start, ms";
 pub(super) const IDLE: &str = "Idle, MiB";
 pub(super) const PUBLISHES: &str = "Messages/s";
 pub(super) const CORES_USED: &str = "Cores used";
+pub(super) const REDIS_BYTES: &str = "Bytes in Redis";
+pub(super) const REDIS_TIME: &str = "µs in Redis";
+pub(super) const NODE_TIME: &str = "µs in the node";
+pub(super) const KB: &str = "KB, minified and gzipped";
 pub(super) const MINUTES: [&str; 10] = ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10"];
 
 /// Each chart's title, table and column.
@@ -113,5 +120,9 @@ pub(crate) const TARGETS: &[Target] = {
         },
         rows("A healthy reader's p99 among rude clients, against alone", (ISOLATION, BESET, P99), ALONE, AtMost(2.0)),
         columns("Memory after 10 minutes of churn, against after 2", (SOAK, RESIDENT, "10"), "2", AtMost(1.1)),
+        rows("Publishes on Redis, against bare XADD", (PUBLISH, ON_REDIS, MANY), Peer::Redis.name(), AtLeast(0.4)),
+        rows("Fan-out on Redis, against SQLite", (FAN_OUT, ON_REDIS, DELIVERIES), SEQLINE, AtLeast(0.8)),
+        rows("Fan-out by SSE, against WebSocket", (FAN_OUT, Peer::Sse.name(), DELIVERIES), SEQLINE, AtLeast(0.5)),
+        Target { name: "KB of the browser SDK", figure: (BUNDLES, "seqline", KB), against: None, bound: AtMost(15.0) },
     ]
 };
