@@ -3,6 +3,7 @@
 mod network;
 mod piping;
 mod place;
+mod redis;
 mod serving;
 mod settings;
 #[cfg(target_os = "linux")]

@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use super::Stage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names, reason = "that is its name")]
 pub(super) enum Transport {
     WebSocket,
     Stream,
