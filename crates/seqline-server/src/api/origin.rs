@@ -36,7 +36,9 @@ pub(crate) fn check_with(
 
 pub(super) async fn cors(State(node): State<Arc<Node>>, request: Request, next: Next) -> Response {
     if let Err(error) = check(&node.config, &request) {
-        return Failure::from(error).into_response();
+        // A page that can't read its refusal takes it for an outage, and tries for ever.
+        let readable = [(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"), (header::CACHE_CONTROL, "no-store")];
+        return (readable, Failure::from(error)).into_response();
     }
     let origin = request.headers().get(header::ORIGIN).cloned();
     let mut response = if request.method() == Method::OPTIONS {
