@@ -3,6 +3,7 @@
 import { Seqline, type SeqlineOptions } from "seqline";
 import { WebSocket } from "ws";
 import { mintToken } from "../../support/server.js";
+import { FULL } from "../plan.js";
 import { type Client, type Seat, TIMING } from "../system.js";
 
 /** Two WebSockets in three are blocked, and one stream in four, so that a cut is followed by switches under load. */
@@ -34,6 +35,8 @@ export function joinSdk({ role, url, readings, complain }: Seat): Client {
     ...NETWORKS[Number(role.name.replace(/\D/g, "")) % NETWORKS.length]?.(),
     backoff: { baseMs: TIMING.backoffBaseMs, maxMs: TIMING.backoffMaxMs },
     timeouts: { connectMs: TIMING.connectMs, ackMs: TIMING.ackMs, fallbackMs: 500, upgradeMs: 200 },
+    // On a busy machine links are cut faster than they drain the outbox. A full one would refuse sends, and rightly.
+    outbox: { maxMessages: FULL.sendsEach },
   });
   client.on("error", (error) => complain(`${error.code}: ${error.message}`));
   for (const [channel, reading] of readings) {
