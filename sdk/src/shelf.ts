@@ -4,8 +4,8 @@ import { quietly } from "./error.js";
 export class Shelf {
   constructor(readonly name: string) {}
 
-  get(key: string): string | null {
-    return quietly(() => localStorage.getItem(this.name + key)) ?? null;
+  get(key: string): string | null | undefined {
+    return quietly(() => localStorage.getItem(this.name + key));
   }
 
   set(key: string, value: string | number): void {

@@ -47,6 +47,18 @@ test("after logout, nothing of Alice's is left in any tab, sent as Bob or shown 
   await expect.poll(() => site.stored()).toEqual(["from bob", "back again"]);
 });
 
+test("logout right after close erases the sends that close was still storing", async () => {
+  const { site, openLive } = await scene();
+  const tab = await openLive(patient);
+  await goOffline(site, tab);
+  await tab.run(async () => {
+    const { done } = app.room.send("from alice");
+    app.client.close();
+    await Promise.all([app.client.logout(), done]);
+  });
+  expect(await tab.records()).toEqual([]);
+});
+
 test("without logout, Alice's old tab is refused Bob's token, and her sends wait for her", async () => {
   const { site, open, openLive } = await scene();
   site.proxy.goOffline();

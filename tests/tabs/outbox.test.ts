@@ -49,6 +49,19 @@ test("a send made as the page leaves is not lost", async () => {
   expect(await tab.run(() => Object.keys(localStorage))).toEqual([]);
 });
 
+test("a send is not lost when the client is closed as the page leaves, with the database busy", async () => {
+  const { site, openLive } = await scene();
+  const [other, tab] = [await openLive(patient), await openLive(patient)];
+  await other.holdDatabase();
+  await tab.run(() => {
+    app.room.send("last words");
+    app.client.close();
+  });
+  await tab.page.reload();
+  await other.releaseDatabase();
+  await expect.poll(() => site.stored()).toEqual(["last words"]);
+});
+
 test.each(["closes", "reloads"])("the leader sends what a follower stored as it %s", async (how) => {
   const { openLive } = await scene();
   const [leader, follower] = [await openLive(patient), await openLive(patient)];

@@ -15,25 +15,6 @@ async function expectToWorkWithoutStorage(tab: Tab): Promise<void> {
   expect(await tab.run(() => app.client.outboxDurable)).toBe(false);
 }
 
-/** Keeps a transaction open until `sessionStorage.release` is set. */
-function holdDatabase(tab: Tab): Promise<unknown> {
-  return tab.run(
-    (name) =>
-      new Promise((holding) => {
-        const request = indexedDB.open(name);
-        request.onsuccess = () => {
-          const store = request.result.transaction("sends", "readwrite").objectStore("sends");
-          const spin = () => {
-            holding(true);
-            if (!sessionStorage.release) store.count().onsuccess = spin;
-          };
-          store.count().onsuccess = spin;
-        };
-      }),
-    tab.databaseName(),
-  );
-}
-
 function deny(): void {
   for (const name of ["indexedDB", "localStorage"]) {
     Object.defineProperty(window, name, {
@@ -111,10 +92,10 @@ test("when IndexedDB is blocked, sending works, and the journal is put right aft
   await goOffline(site, tab);
   await tab.send("waiting");
   await tab.saved(1);
-  await holdDatabase(tab);
+  await tab.holdDatabase();
   site.proxy.goOnline();
   await expectToWorkWithoutStorage(tab);
-  await tab.run(() => sessionStorage.setItem("release", "now"));
+  await tab.releaseDatabase();
   await expect.poll(() => tab.records()).toEqual([]);
   expect([await site.stored(), await tab.run(() => app.client.outboxDurable)]).toEqual([["waiting", "after"], true]);
 });
@@ -125,7 +106,7 @@ test("a send that was attempted behind the journal's back is never called cancel
   await goOffline(site, tab);
   await tab.send("waiting");
   await tab.saved(1);
-  await holdDatabase(tab);
+  await tab.holdDatabase();
   site.proxy.goOnline();
   await expect.poll(() => site.stored()).toEqual(["waiting"]);
   site.proxy.goOffline();

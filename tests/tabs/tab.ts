@@ -66,7 +66,7 @@ export class Tab {
     }, values);
   }
 
-  /** Resolves once all that the page has sent so far is in IndexedDB, where transactions keep their order. */
+  /** Resolves once this many sends are in IndexedDB. */
   async saved(count: number): Promise<void> {
     await eventually(`${count} stored sends`, async () => (await this.records()).length >= count);
   }
@@ -81,6 +81,29 @@ export class Tab {
       database.close();
       return records.filter((record) => "raw" in record);
     }, this.databaseName(user));
+  }
+
+  /** Keeps a transaction open until `releaseDatabase`. */
+  holdDatabase(): Promise<unknown> {
+    return this.run(
+      (name) =>
+        new Promise((holding) => {
+          const request = indexedDB.open(name);
+          request.onsuccess = () => {
+            const store = request.result.transaction("sends", "readwrite").objectStore("sends");
+            const spin = () => {
+              holding(true);
+              if (!sessionStorage.release) store.count().onsuccess = spin;
+            };
+            store.count().onsuccess = spin;
+          };
+        }),
+      this.databaseName(),
+    );
+  }
+
+  releaseDatabase(): Promise<void> {
+    return this.run(() => sessionStorage.setItem("release", "now"));
   }
 
   databaseName(user = "alice"): string {
@@ -103,6 +126,7 @@ export class Tab {
   /** As the browser does it to save power: the page is told first. Gives the way back. */
   async freeze(): Promise<() => Promise<void>> {
     await this.devtools.send("Page.setWebLifecycleState", { state: "frozen" });
+    await eventually("the page to freeze", () => this.run(() => page.life.events.at(-1) === "freeze"));
     return this.#stopped(() => this.devtools.send("Page.setWebLifecycleState", { state: "active" }));
   }
 

@@ -85,7 +85,7 @@ export class Connection {
     if (this.closedForGood) return;
     this.closedForGood = true;
     this.#hangUp();
-    const error = new SeqlineError(reason, reason === "closed" ? "the client is closed" : "the user has logged out");
+    const error = new SeqlineError(reason, "the client is closed");
     this.#enter({ status: "closed", reason, error });
   }
 

@@ -78,7 +78,6 @@ export class Journal {
   async clear(): Promise<boolean> {
     const store = await this.#begin(true);
     store.clear();
-    write(store, []);
     return finished(store);
   }
 

@@ -66,10 +66,10 @@ export class Ledger {
       this.detach();
       then();
     };
-    if (this.#paused) {
-      this.#leaveUnstored();
-      detach();
-    } else this.change(() => {}, detach);
+    // The page may be about to leave, and a closed client no longer hears of that.
+    this.#leaveUnstored();
+    if (this.#paused) detach();
+    else this.change(() => {}, detach);
   }
 
   change(...change: Change): void {
@@ -121,7 +121,8 @@ export class Ledger {
     const unstored = [...this.sends.values()].filter(({ entry }) => !entry.rev);
     const last = unstored.at(-1)?.entry.key;
     // Each list repeats the earlier ones, so they can be adopted in any order.
-    if (last) this.#storage?.shelf.set(LEFT + last, JSON.stringify(unstored.map((queued) => queued.record())));
+    if (last && this.durable)
+      this.#storage?.shelf.set(LEFT + last, JSON.stringify(unstored.map((queued) => queued.record())));
   }
 
   async #adoptLeft({ journal, shelf, onWritten }: Storage, keys: string[]): Promise<void> {

@@ -22,7 +22,7 @@ export interface ElectionEvents {
 export class Election {
   term = 0;
   /** The id of the tab that leads, as far as this one knows. */
-  leader: string | undefined;
+  leaderId: string | undefined;
   readonly #name: string;
   readonly #me: string;
   readonly #probeMs: number;
@@ -42,29 +42,29 @@ export class Election {
   }
 
   get leading(): boolean {
-    return this.leader === this.#me;
+    return this.leaderId === this.#me;
   }
 
   /** Takes a tab's word that it leads, and says whether that holds. */
   hear(from: string, term: number): boolean {
-    if (term < this.term || (term === this.term && from < (this.leader ?? ""))) return false;
+    if (term < this.term || (term === this.term && from < (this.leaderId ?? ""))) return false;
     if (this.leading) this.#queue();
     this.term = term;
-    this.leader = from;
+    this.leaderId = from;
     this.#wait(document.hidden ? HIDDEN_PATIENCE : 1, PROBES);
     return true;
   }
 
   /** There is no leader that this tab knows of. A lock will soon name one; a lottery has to be held. */
   vacate(): void {
-    this.leader = undefined;
+    this.leaderId = undefined;
     if (this.#locks) this.#wait(0, PROBES + 1);
     else this.#wait(0, 1, LOTTERY);
   }
 
   /** Cuts a long lease short, having just called on the leader. */
   hurry(): void {
-    if (this.leader && !this.leading) this.#wait(1, PROBES);
+    if (this.leaderId && !this.leading) this.#wait(1, PROBES);
   }
 
   stop(): void {
@@ -111,7 +111,7 @@ export class Election {
     this.#timer.stop();
     // The clock outranks terms that this tab never heard of. If it is wrong, one more takeover puts that right.
     this.term = Math.max(this.term + 1, Date.now());
-    this.leader = this.#me;
+    this.leaderId = this.#me;
     this.#events.onChange();
   }
 }

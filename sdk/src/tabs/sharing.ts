@@ -1,6 +1,7 @@
 import type { Connection } from "../connection/connection.js";
 import type { ConnectionState } from "../connection/state.js";
 import type { Context } from "../context.js";
+import { quietly } from "../error.js";
 import type { Outbox } from "../outbox/outbox.js";
 import { type Delivery, errorFrom, wireErrorOf } from "../protocol/frames.js";
 import { newId } from "../protocol/names.js";
@@ -28,7 +29,6 @@ export class Sharing {
   /** Names the leader's present state. Empty while no leader is known. */
   #stateId = "";
   #end: End | undefined;
-  #left = false;
 
   constructor(name: string, parts: Parts) {
     this.#parts = parts;
@@ -81,12 +81,12 @@ export class Sharing {
   }
 
   post(note: Note): void {
-    if (!this.#left) this.#channel.postMessage({ ...note, from: this.#me });
+    // The channel is closed if a handler has just closed the client.
+    quietly(() => this.#channel.postMessage({ ...note, from: this.#me }));
   }
 
   leave(): void {
     this.post({ type: "leave" });
-    this.#left = true;
     this.#channel.close();
     this.#election.stop();
   }
@@ -103,7 +103,7 @@ export class Sharing {
     else if (note.type === "leave") {
       // What a page stores as it leaves, it has no time to tell of.
       outbox.ledger.refresh();
-      if (from === this.#election.leader) {
+      if (from === this.#election.leaderId) {
         this.#election.vacate();
         this.#follow();
       } else this.#end?.take(from, note);
@@ -131,7 +131,7 @@ export class Sharing {
     // A tab that had to connect in order to learn its user keeps that link.
     if (connection.following) {
       connection.reconnect();
-      if (!this.#left) this.stateChanged();
+      this.stateChanged();
       runDueTimers();
     }
     this.announce();

@@ -17,7 +17,7 @@ export class Tab {
   readonly #stopWatching: () => void;
   /** Until the user is known, the server's own shelf, on which anybody's logout leaves a mark. */
   #shelf: Shelf;
-  #lastLogout: string | null;
+  #lastLogout: string | null | undefined;
   /** Reaches this user's clients in every scope, shared or not. Any message on it is a logout. */
   #logouts: BroadcastChannel | undefined;
   #paused = false;
@@ -65,8 +65,10 @@ export class Tab {
 
   /** For a client that is closed. Resolves when the user's data is gone, or the database has failed to answer. */
   async logout(): Promise<void> {
-    const { context } = this.#parts;
+    const { context, outbox } = this.#parts;
     const { shelf } = context;
+    // After `close()`, a last write may still be waiting.
+    outbox.ledger.detach();
     shelf?.clear();
     // For tabs that are frozen, or have yet to learn their user.
     for (const marked of [shelf, shelfOf(this.#server)]) marked?.set("logout", newId(0));
