@@ -1,15 +1,18 @@
 // Builds the browser files that the binary embeds. With --check, fails if the committed ones are stale.
+// It always fails if the SDK has outgrown its size.
 
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
+import { minify } from "terser";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const SDK = "crates/seqline-server/assets/seqline.js";
 const DEMO = "crates/seqline/assets/demo";
+const MOST_GZIPPED_BYTES = 15_000;
 
 /** The chat loads the SDK from the server, as any page without a bundler would. */
 const servedSdk = {
@@ -25,8 +28,24 @@ async function bundle(entry, options) {
   return outputFiles[0].text;
 }
 
+/**
+ * Shortens the members that only the SDK's own parts use, which no minifier can tell by itself. A name that is
+ * missing from the list only costs bytes; a test checks that none on it is public, stored or sent.
+ */
+async function sdk() {
+  const innerNames = (await readFile("scripts/inner-names.txt", "utf8")).match(/\w+/g);
+  const text = await bundle("sdk/src/index.ts", {
+    mangleProps: new RegExp(`^(${innerNames.join("|")})$`),
+    define: { "Number.POSITIVE_INFINITY": "Infinity", "Number.parseInt": "parseInt" },
+    // No field is read before it is set, so none needs declaring.
+    tsconfigRaw: { compilerOptions: { useDefineForClassFields: false } },
+  });
+  const { code } = await minify(text, { module: true, ecma: 2022, compress: { passes: 3, sequences: false } });
+  return `${code}\n`;
+}
+
 const files = {
-  [SDK]: await bundle("sdk/src/index.ts"),
+  [SDK]: await sdk(),
   [`${DEMO}/app.js`]: await bundle("demo/src/main.ts", { plugins: [servedSdk] }),
   [`${DEMO}/style.css`]: await bundle("demo/styles/index.css"),
   [`${DEMO}/index.html`]: await readFile("demo/index.html", "utf8"),
@@ -44,4 +63,9 @@ for (const [path, text] of Object.entries(files)) {
   }
 }
 
-console.log(`seqline.js: ${Buffer.byteLength(files[SDK])} bytes, ${gzipSync(files[SDK]).length} gzipped`);
+const gzippedBytes = gzipSync(files[SDK], { level: 9 }).length;
+console.log(`seqline.js: ${Buffer.byteLength(files[SDK])} bytes, ${gzippedBytes} gzipped`);
+if (gzippedBytes > MOST_GZIPPED_BYTES) {
+  console.error(`seqline.js may be at most ${MOST_GZIPPED_BYTES} bytes gzipped`);
+  process.exitCode = 1;
+}

@@ -21,8 +21,9 @@ async function bundle(name, entry) {
 }
 
 const bundles = {
-  // The file that the server serves, which scripts/build-web.mjs makes with the same esbuild.
+  // The file that the server serves, for which scripts/build-web.mjs does more than esbuild alone.
   seqline: await readFile(new URL("../../crates/seqline-server/assets/seqline.js", import.meta.url)),
+  "seqline, built as the peers are": await bundle("../../sdk/src/index.ts", "Seqline"),
   "socket.io-client": await bundle("socket.io-client", "io"),
   centrifuge: await bundle("centrifuge", "Centrifuge"),
 };
