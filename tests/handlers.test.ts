@@ -87,6 +87,7 @@ test("forty replayed notifications in ten tabs cause one fetch, in the visible o
   }
   const inEachTab = <Value>(read: () => Value) => Promise.all(tabs.map((tab) => tab.evaluate(read)));
   expect(await inEachTab(() => document.visibilityState)).toEqual([...Array(9).fill("hidden"), "visible"]);
+  expect(proxy.links).toHaveLength(1);
 
   proxy.goOffline();
   await expect.poll(() => inEachTab(() => plain.client.state.status)).not.toContain("connected");

@@ -95,10 +95,10 @@ export interface Plan {
 }
 
 /** A whole number from `min` up to, but without, `max`. */
-type Draw = (min: number, max: number) => number;
+export type Draw = (min: number, max: number) => number;
 
 /** Each name has a stream of its own, so that a change in one part of the plan leaves the rest as it was. */
-function stream(seed: number, name: string): Draw {
+export function stream(seed: number, name: string): Draw {
   let drawn = 0;
   return (min, max) => {
     const digest = createHash("sha256").update(`${seed} ${name} ${drawn++}`).digest();
@@ -112,7 +112,7 @@ function spread(count: number, durationMs: number, draw: Draw): number[] {
   return Array.from({ length: count }, (_, slot) => draw(slot * slotMs, (slot + 1) * slotMs));
 }
 
-function pick<Item>(items: readonly Item[], draw: Draw): Item {
+export function pick<Item>(items: readonly Item[], draw: Draw): Item {
   return items[draw(0, items.length)] as Item;
 }
 

@@ -5,7 +5,9 @@ import { listen, observe } from "../../sdk/test/support/recorder.js";
 
 function connect(url: string, token: string) {
   const backoff = { baseMs: 20, maxMs: 200 };
-  const client = new Seqline(url, { user: "alice", token, backoff, transports: ["websocket"] });
+  // So that a busy machine is never taken for a frozen leader or a broken database.
+  const timeouts = { probeMs: 10_000, storeMs: 30_000 };
+  const client = new Seqline(url, { user: "alice", token, backoff, timeouts, transports: ["websocket"] });
   return { ...observe(client), listen, stories: [] as unknown[][] };
 }
 

@@ -16,8 +16,8 @@ function start(url: string, options: SeqlineOptions, subscription: SubscribeOpti
   return { ...observe(client), room, sends, leading, heard };
 }
 
-/** When the page's own timer ran, and the events of its life. */
-const life = { ticks: [] as number[], events: [] as string[] };
+/** When the page's own timer ran, the events of its life, and the timeouts that are due, if a test counts them. */
+const life = { ticks: [] as number[], events: [] as string[], timers: new Set<number>() };
 setInterval(() => life.ticks.push(Date.now()), 50);
 for (const name of ["freeze", "resume", "visibilitychange", "pagehide", "pageshow"]) {
   addEventListener(name, () => life.events.push(name), true);
