@@ -5,6 +5,14 @@ import { expect, test } from "vitest";
 /** What these export is seen by applications, by the server, or by tabs that run another build. */
 const OUTWARD = ["index", "protocol/frames", "outbox/entry", "tabs/notes"].map((name) => `sdk/src/${name}.ts`);
 
+const program = ts.createProgram(OUTWARD, { strict: true, types: [], lib: ["lib.es2022.d.ts", "lib.dom.d.ts"] });
+const checker = program.getTypeChecker();
+const shortened = readFileSync("scripts/inner-names.txt", "utf8").split(/\s+/);
+
+function isOurs(symbol: ts.Symbol | undefined): boolean {
+  return !!symbol?.declarations?.some((node) => !node.getSourceFile().isDeclarationFile);
+}
+
 /** Such as `Promise<Outcome>` or `Message[]`. */
 function isInstance(type: ts.Type): type is ts.TypeReference {
   return ((type as ts.ObjectType).objectFlags & ts.ObjectFlags.Reference) !== 0;
@@ -12,10 +20,6 @@ function isInstance(type: ts.Type): type is ts.TypeReference {
 
 /** The name of every member that can be reached from those exports, as far as the SDK declares it. */
 function outwardNames(): Set<string> {
-  const program = ts.createProgram(OUTWARD, { strict: true, types: [], lib: ["lib.es2022.d.ts"] });
-  const checker = program.getTypeChecker();
-  const isOurs = ({ declarations = [] }: ts.Symbol) =>
-    declarations.some((node) => !node.getSourceFile().isDeclarationFile);
   const names = new Set<string>();
   const types = new Set<ts.Type>();
 
@@ -42,6 +46,16 @@ function outwardNames(): Set<string> {
 test("the served SDK shortens no name that is public, stored or sent", () => {
   const outward = outwardNames();
   expect([...outward]).toEqual(expect.arrayContaining(["isLeader", "probeMs", "firstSent", "stateId", "first_sent"]));
-  const shortened = readFileSync("scripts/inner-names.txt", "utf8").split(/\s+/);
   expect(shortened.filter((name) => outward.has(name))).toEqual([]);
+});
+
+test("nor any that the SDK reads from the browser's own objects", () => {
+  const foreign = new Set<string>();
+  const visit = (node: ts.Node): void => {
+    if (ts.isPropertyAccessExpression(node) && !isOurs(checker.getSymbolAtLocation(node))) foreign.add(node.name.text);
+    ts.forEachChild(node, visit);
+  };
+  for (const file of program.getSourceFiles()) if (!file.isDeclarationFile) visit(file);
+  expect([...foreign]).toEqual(expect.arrayContaining(["postMessage", "createBidirectionalStream"]));
+  expect(shortened.filter((name) => foreign.has(name))).toEqual([]);
 });
