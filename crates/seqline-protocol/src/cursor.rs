@@ -103,6 +103,7 @@ serde_as_text!(After);
 
 /// The two ends of what a channel holds. Both are [`Cursor::START`] for an unused channel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Bounds {
     /// The newest message.
     pub head: Cursor,

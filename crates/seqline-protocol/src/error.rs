@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 
 /// A refusal or a fault, with a stable code and a message that says what to do next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Error {
     /// What went wrong, for programs.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub code: ErrorCode,
     /// What went wrong, for people.
     pub message: String,
@@ -23,7 +25,8 @@ impl Error {
     /// An error whose `retry` follows from its code.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         use ErrorCode::*;
-        let retry = matches!(code, RateLimited | TooManyConnections | Timeout | StoreUnavailable | ShuttingDown);
+        let retry = matches!(code, RateLimited | TooManyConnections | Timeout | ShuttingDown | Disconnected)
+            || matches!(code, StoreUnavailable | BackendUnavailable);
         Self { code, message: message.into(), retry, retry_after_ms: None }
     }
 
@@ -75,13 +78,15 @@ pub enum ErrorCode {
     Rewound,
     /// The credential is missing or bad.
     Unauthorized,
-    /// The token's time is up.
+    /// The credential's time is up, or it was revoked.
     TokenExpired,
     /// The token is another user's.
     UserMismatch,
     /// A grant is missing, or the origin isn't allowed.
     Forbidden,
-    /// No such route.
+    /// The application's backend has turned the message down.
+    Rejected,
+    /// No such route, or no such thing.
     NotFound,
     /// The route doesn't take that method.
     MethodNotAllowed,
@@ -93,6 +98,10 @@ pub enum ErrorCode {
     Timeout,
     /// The store is full, failing or overloaded. A write may have landed all the same.
     StoreUnavailable,
+    /// The application's backend, or a token's issuer, had to be asked and gave no usable answer.
+    BackendUnavailable,
+    /// The application's backend has closed this connection.
+    Disconnected,
     /// The server is stopping.
     ShuttingDown,
     /// A code from a later version: decide by `retry`.

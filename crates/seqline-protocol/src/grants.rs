@@ -14,7 +14,7 @@ impl Pattern {
     /// Whether the pattern covers the channel's name.
     pub fn matches(&self, channel: &Channel) -> bool {
         match self.0.strip_suffix('*') {
-            Some(prefix) => channel.as_str().starts_with(prefix),
+            Some(prefix) => channel.as_str().starts_with(prefix) && !channel.is_reserved(),
             None => channel.as_str() == &*self.0,
         }
     }

@@ -8,6 +8,8 @@ mod fields;
 mod grants;
 mod message;
 mod names;
+#[cfg(feature = "openapi")]
+mod schemas;
 mod server_frame;
 
 pub use client_frame::{

@@ -6,6 +6,7 @@ use crate::{Channel, Cursor, Data, Error, MessageId, UserId};
 
 /// A stored message, as every reader gets it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Message {
     /// The channel it was sent to.
@@ -23,13 +24,18 @@ pub struct Message {
     pub time: u64,
     /// Set on entries that aren't ordinary messages. A reader moves its cursor past a kind that it doesn't know.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub kind: Option<Box<str>>,
+    /// On an entry of the kind [`Message::ERASE`], the message that was erased.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<Cursor>,
     /// What was sent.
     pub data: Data,
 }
 
 /// A stretch of history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Page {
     /// The channel that was read.
@@ -46,6 +52,7 @@ pub struct Page {
 
 /// Proof that a message is stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Receipt {
     /// The sender's name for the message.
@@ -62,6 +69,7 @@ pub struct Receipt {
 
 /// What became of one message of a batch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(untagged)]
 pub enum PublishResult {
     /// It is on disk.
@@ -76,9 +84,14 @@ pub enum PublishResult {
 }
 
 impl Message {
+    /// The kind of a message whose data has been dropped.
+    pub const ERASED: &str = "erased";
+    /// The kind of the entry that tells readers so.
+    pub const ERASE: &str = "erase";
+
     /// An ordinary message from the backend.
     pub fn new(channel: Channel, cursor: Cursor, id: MessageId, time: u64, data: Data) -> Self {
-        Self { channel, seq: cursor.seq(), cursor, id, from: None, time, kind: None, data }
+        Self { channel, seq: cursor.seq(), cursor, id, from: None, time, kind: None, target: None, data }
     }
 }
 

@@ -109,6 +109,24 @@ impl UserId {
 }
 
 impl Channel {
+    /// One of the server's own channels, which no name from outside can spell.
+    #[doc(hidden)]
+    pub fn reserved(name: &str) -> Self {
+        Self(["$", name].concat().into())
+    }
+
+    /// Reads a name that a store has written, which may be a reserved one.
+    #[doc(hidden)]
+    pub fn from_store(text: &str) -> Result<Self, Error> {
+        text.strip_prefix('$').map_or_else(|| text.parse(), |name| Ok(Self::reserved(name)))
+    }
+
+    /// Whether this is one of the server's own channels.
+    #[doc(hidden)]
+    pub fn is_reserved(&self) -> bool {
+        self.0.starts_with('$')
+    }
+
     /// Whether this is some user's own channel.
     pub fn is_personal(&self) -> bool {
         self.0.starts_with(USER_PREFIX)

@@ -4,7 +4,7 @@ use seqline_protocol::{Error, ErrorCode, History, Page, ResetReason};
 use seqline_store::{Lost, Query, Start};
 
 use crate::{
-    auth::{Action, Identity},
+    auth::{Identity, may_read},
     node::{Node, unavailable},
 };
 
@@ -12,7 +12,7 @@ const DEFAULT_LIMIT: u64 = 50;
 
 pub(crate) async fn read(node: &Node, identity: &Identity, request: History) -> Result<Page, Error> {
     let History { channel, after, before, limit } = request;
-    identity.check(Action::Subscribe, &channel, &node.config.rules)?;
+    may_read(node, identity, &channel).await?;
     let start = match (after, before) {
         (Some(_), Some(_)) => return Err(Error::new(ErrorCode::BadRequest, "give `after` or `before`, not both")),
         (Some(after), None) => Start::After(after),

@@ -11,15 +11,21 @@ mod hub;
 mod listener;
 mod meter;
 mod node;
+mod outbound;
+mod own_log;
 mod publish;
 mod registry;
+mod roll_call;
 mod server;
 mod tls;
 mod transport;
+mod webhook;
 
-pub use config::{Access, Certificate, Config, Limits, Rule, WebTransport};
+pub use auth::PublicKey;
+pub use config::{Access, Backend, Certificate, Config, Issuer, Limits, Pace, Patience, Rule, WebTransport, Webhook};
 pub use connection::{Close, Connection, Output};
 pub use listener::Listeners;
+pub use outbound::{Endpoint, SigningSecret};
 pub use server::Server;
 #[cfg(feature = "echo")]
 pub use transport::websocket::echo::echo_route;

@@ -2,11 +2,23 @@
 
 use std::{sync::Arc, time::Duration};
 
-use seqline_protocol::{Error, ErrorCode};
-use seqline_store::{Clock, Store, StoreError};
+use seqline_protocol::{Channel, Cursor, Error, ErrorCode, Message};
+use seqline_store::{
+    Clock, Listener, Store, StoreError,
+    reserved::{REVOCATIONS, UNREAD},
+};
 use tokio_util::task::TaskTracker;
 
-use crate::{Config, auth::Authenticator, hub::Hub, meter::Meters, registry::Registry};
+use crate::{
+    Config,
+    auth::{Authenticator, Revocations},
+    hub::Hub,
+    meter::Meters,
+    outbound::Service,
+    registry::Registry,
+    roll_call::{self, NODES, RollCalls},
+    webhook::Webhooks,
+};
 
 pub(crate) struct Node {
     pub(crate) config: Config,
@@ -14,24 +26,58 @@ pub(crate) struct Node {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) hub: Arc<Hub>,
     pub(crate) auth: Authenticator,
+    pub(crate) revocations: Revocations,
+    /// The backend, as it is asked about users' messages.
+    pub(crate) reviews: Service,
+    pub(crate) webhooks: Webhooks,
     pub(crate) registry: Arc<Registry>,
+    pub(crate) roll_calls: RollCalls,
     pub(crate) meters: Meters,
     /// Every task that serves a socket, so that stopping can wait for them.
     pub(crate) sockets: TaskTracker,
 }
 
 impl Node {
-    pub(crate) fn new(config: Config, store: Arc<dyn Store>) -> Self {
-        let clock = store.clock().clone();
-        Self {
+    pub(crate) fn new(config: Config, store: Arc<dyn Store>) -> Arc<Self> {
+        let registry = Arc::new(Registry::new());
+        let node = Arc::new(Self {
+            clock: store.clock().clone(),
             hub: Hub::new(store.clone(), config.limits),
-            auth: Authenticator::new(&config, clock.clone()),
-            registry: Arc::default(),
+            auth: Authenticator::new(&config),
+            revocations: Revocations::new(store.clone(), registry.clone()),
+            reviews: Service::of_backend(&config.backend),
+            webhooks: Webhooks::new(&config.webhooks, &store),
+            roll_calls: RollCalls::default(),
             meters: Meters::new(&config.limits),
             sockets: TaskTracker::new(),
+            registry,
             config,
-            clock,
             store,
+        });
+        node.store.listen(Arc::downgrade(&node) as _);
+        node.store.follow(&NODES);
+        node
+    }
+}
+
+impl Listener for Node {
+    fn appended(&self, previous: Cursor, messages: Vec<Message>) {
+        if messages.first().is_some_and(|first| first.channel == *REVOCATIONS) {
+            return self.revocations.news.notify_one();
+        }
+        self.webhooks.appended(previous, &messages);
+        self.hub.appended(previous, messages);
+    }
+
+    fn doubt(&self, channel: &Channel) {
+        self.hub.doubt(channel);
+    }
+
+    fn heard(&self, channel: &Channel, text: &str) {
+        if *channel == *NODES {
+            roll_call::heard(self, text);
+        } else if *channel == *UNREAD {
+            self.webhooks.heard(text);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! This node's open connections: how many each user has, and the way to tell them all to stop.
+//! This node's open connections: which each user has, and the way to reach them.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -12,25 +12,52 @@ use std::{
 
 use parking_lot::Mutex;
 use seqline_protocol::{Error, ErrorCode, UserId};
+use serde::{Deserialize, Serialize};
 use slab::Slab;
+use utoipa::ToSchema;
 
-use crate::hub::Bell;
+use crate::{connection::Carrier, hub::Bell};
 
 /// The HTTP requests of one client that count as one connection. It opens a new stream before it leaves the old one,
 /// and a proxy may hold on to one that it has left.
 const REQUESTS_PER_PLACE: usize = 4;
 
-#[derive(Default)]
 pub(crate) struct Registry {
+    /// Tells this run of this node from all others.
+    node: u32,
     stopping: AtomicBool,
-    bells: Mutex<Slab<Arc<Bell>>>,
+    entries: Mutex<Slab<Open>>,
     users: Mutex<Users>,
     hasher: RandomState,
 }
 
+struct Open {
+    bell: Arc<Bell>,
+    carrier: Carrier,
+    since_ms: u64,
+}
+
+/// A connection, as the backend sees it.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Connection)]
+pub(crate) struct Listed {
+    /// The node that has it: an id that is new at each start.
+    node: String,
+    /// `websocket`, `sse`, `poll` or `webtransport`.
+    transport: String,
+    /// When it was opened, in Unix milliseconds.
+    pub(crate) since: u64,
+}
+
+#[derive(Default)]
+struct Held {
+    places: usize,
+    keys: Vec<usize>,
+}
+
 #[derive(Default)]
 struct Users {
-    places: HashMap<UserId, usize>,
+    held: HashMap<UserId, Held>,
     requests: HashMap<(UserId, NonZeroU64), usize>,
 }
 
@@ -44,13 +71,38 @@ pub(crate) struct Registration {
 }
 
 impl Registry {
-    pub(crate) fn register(self: &Arc<Self>, bell: Arc<Bell>) -> Registration {
-        Registration { registry: self.clone(), key: self.bells.lock().insert(bell), user: None, client: None }
+    pub(crate) fn new() -> Self {
+        let (stopping, entries, users, hasher) = Default::default();
+        Self { node: fastrand::u32(..), stopping, entries, users, hasher }
+    }
+
+    pub(crate) fn register(self: &Arc<Self>, bell: Arc<Bell>, carrier: Carrier, since_ms: u64) -> Registration {
+        let key = self.entries.lock().insert(Open { bell, carrier, since_ms });
+        Registration { registry: self.clone(), key, user: None, client: None }
+    }
+
+    /// Has the user's connections look at what has changed.
+    pub(crate) fn wake(&self, user: &UserId) {
+        self.visit(user, |open| open.bell.wake());
+    }
+
+    pub(crate) fn connections(&self, user: &UserId, dismiss: bool) -> Vec<Listed> {
+        self.visit(user, |Open { bell, carrier, since_ms }| {
+            if dismiss {
+                bell.dismiss();
+            }
+            Listed { node: format!("{:08x}", self.node), transport: carrier.name().into(), since: *since_ms }
+        })
+    }
+
+    fn visit<T>(&self, user: &UserId, act: impl Fn(&Open) -> T) -> Vec<T> {
+        let (users, entries) = (self.users.lock(), self.entries.lock());
+        users.held.get(user).into_iter().flat_map(|held| &held.keys).map(|&key| act(&entries[key])).collect()
     }
 
     pub(crate) fn stop(&self) {
         self.stopping.store(true, Ordering::Release);
-        self.bells.lock().iter().for_each(|(_, bell)| bell.wake());
+        self.entries.lock().iter().for_each(|(_, open)| open.bell.wake());
     }
 
     pub(crate) fn is_stopping(&self) -> bool {
@@ -77,14 +129,15 @@ impl Registration {
         let mut users = self.registry.users.lock();
         let client = self.client.map(|client| (user.clone(), client));
         let others = client.as_ref().and_then(|client| users.requests.get(client)).copied().unwrap_or(0);
+        let held = users.held.entry(user.clone()).or_default();
         if others.is_multiple_of(REQUESTS_PER_PLACE) {
-            let count = users.places.entry(user.clone()).or_default();
-            if *count >= max {
+            if held.places >= max {
                 let message = format!("this user has {max} connections already (limits.connections_per_user)");
                 return Err(Error::new(ErrorCode::TooManyConnections, message));
             }
-            *count += 1;
+            held.places += 1;
         }
+        held.keys.push(self.key);
         users.requests.extend(client.map(|client| (client, others + 1)));
         self.user = Some(user.clone());
         Ok(())
@@ -93,13 +146,18 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.registry.bells.lock().remove(self.key);
-        let Some(user) = self.user.take() else { return };
-        let mut users = self.registry.users.lock();
-        let others = self.client.map_or(0, |client| count_down(&mut users.requests, (user.clone(), client)));
-        if others.is_multiple_of(REQUESTS_PER_PLACE) {
-            count_down(&mut users.places, user);
+        if let Some(user) = self.user.take() {
+            let mut users = self.registry.users.lock();
+            let others = self.client.map_or(0, |client| count_down(&mut users.requests, (user.clone(), client)));
+            if let Entry::Occupied(mut held) = users.held.entry(user) {
+                held.get_mut().places -= usize::from(others.is_multiple_of(REQUESTS_PER_PLACE));
+                held.get_mut().keys.retain(|key| *key != self.key);
+                if held.get().keys.is_empty() {
+                    held.remove();
+                }
+            }
         }
+        self.registry.entries.lock().remove(self.key);
     }
 }
 

@@ -12,6 +12,8 @@ use crate::{Config, Connection, Listeners, api, connection::Carrier, listener::S
 
 /// How often rings drop their old frames and idle meters go.
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
+/// How often revocations that are past their time leave memory.
+const FORGET_INTERVAL: Duration = Duration::from_secs(600);
 
 /// One node, in front of a store.
 #[derive(Clone)]
@@ -22,17 +24,22 @@ pub struct Server {
 impl Server {
     /// A server that isn't listening yet.
     pub fn new(config: Config, store: Arc<dyn Store>) -> Self {
-        Self { node: Arc::new(Node::new(config, store)) }
+        Self { node: Node::new(config, store) }
     }
 
     /// Serves Seqline's routes and `extra` until `stop` resolves. Returns when every accepted write is stored,
     /// clients have been told to come back, and the store is closed.
     pub async fn run(self, listeners: impl Into<Listeners>, extra: Router, stop: impl Future<Output = ()>) {
         let node = &self.node;
-        tokio::select! {
-            () = self.serve(listeners.into(), extra, stop) => {}
-            () = self.keep_house() => {}
-        }
+        let served = CancellationToken::new();
+        let serve = async {
+            let _served = served.drop_guard_ref();
+            tokio::select! {
+                () = self.serve(listeners.into(), extra, stop) => {}
+                () = self.keep_house() => {}
+            }
+        };
+        tokio::join!(serve, node.webhooks.run(&served));
         if let Err(error) = node.store.close().await {
             tracing::warn!("the store did not close cleanly: {error}");
         }
@@ -62,10 +69,10 @@ impl Server {
 
     /// A connection for a transport of your own, which must also run [`Server::keep_house`].
     pub fn connect(&self) -> Connection {
-        Connection::new(self.node.clone(), Carrier::WebSocket)
+        Connection::new(self.node.clone(), Carrier::WebSocket, None)
     }
 
-    /// Applies retention, polls heads and frees what is idle, for as long as it is polled.
+    /// Applies retention, polls heads and revocations, and frees what is idle, for as long as it is polled.
     pub async fn keep_house(&self) {
         let node = &self.node;
         let sweep = async {
@@ -90,8 +97,15 @@ impl Server {
                 time::sleep(TIDY_INTERVAL).await;
                 node.hub.tidy().await;
                 node.meters.tidy(time::Instant::now());
+                node.auth.tidy(node.clock.now_ms());
             }
         };
-        tokio::join!(sweep, poll, recheck, tidy);
+        let forget = async {
+            loop {
+                time::sleep(FORGET_INTERVAL).await;
+                node.revocations.tidy(node.clock.now_ms());
+            }
+        };
+        tokio::join!(sweep, poll, recheck, tidy, forget, node.revocations.follow());
     }
 }

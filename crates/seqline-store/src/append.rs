@@ -1,6 +1,6 @@
 //! What goes into a store, and the rules for it that all stores share.
 
-use seqline_protocol::{Channel, Cursor, Message, Outgoing, UserId};
+use seqline_protocol::{Channel, Cursor, Data, Message, Outgoing, UserId};
 use sha2::{Digest, Sha256};
 
 /// One sender's messages for one channel, in the order they are to be stored.
@@ -21,8 +21,21 @@ pub struct Draft {
     pub message: Outgoing,
     /// Whom readers see as its author.
     pub from: Option<UserId>,
-    /// The server won't have it stored, and only asks whether an earlier attempt was.
-    pub lookup_only: bool,
+    /// What is to be done with it, unless its id has a record.
+    pub intent: Intent,
+}
+
+/// What a draft asks of the store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Intent {
+    /// To be stored as it is.
+    Store,
+    /// Nothing: it only asks whether an earlier attempt was stored.
+    LookUp,
+    /// To be stored with this data in place of its own. Its record is of its own, which a resend will have again.
+    Rewrite(Data),
+    /// To drop the data of the ordinary message at this cursor, and be stored as the entry that says so.
+    Erase(Cursor),
 }
 
 /// What became of a draft.
@@ -36,7 +49,7 @@ pub enum Outcome {
     IdReused,
     /// It was first sent before the dedupe window and has no record, so nobody can tell whether it was stored.
     TooOld,
-    /// It was only to be looked up, and has no record.
+    /// It has no record, and was only to be looked up or found nothing to erase.
     Absent,
 }
 
@@ -52,6 +65,18 @@ pub struct Record {
 }
 
 impl Draft {
+    /// The draft that erases a message. Its id comes from the target, so a second one is a duplicate.
+    pub fn erasing(target: Cursor) -> Self {
+        let id = format!("$erase:{target}").parse().expect("a cursor is short and printable");
+        let message = Outgoing { id, data: "null".parse().expect("null is JSON"), first_sent: None };
+        Self { message, from: None, intent: Intent::Erase(target) }
+    }
+
+    /// The message that the draft erases.
+    pub fn target(&self) -> Option<Cursor> {
+        if let Intent::Erase(target) = self.intent { Some(target) } else { None }
+    }
+
     /// A hash of the author and the data. It is stored, so it can never change.
     pub fn digest(&self) -> i64 {
         let from = self.from.as_ref().map_or("", UserId::as_str);
@@ -62,7 +87,7 @@ impl Draft {
     pub fn obstacle(&self, dedupe_cutoff: u64) -> Option<Outcome> {
         // `TooOld` comes first: a refusal would claim that the message was never stored.
         let too_old = self.message.first_sent.is_some_and(|time| time < dedupe_cutoff);
-        too_old.then_some(Outcome::TooOld).or(self.lookup_only.then_some(Outcome::Absent))
+        too_old.then_some(Outcome::TooOld).or((self.intent == Intent::LookUp).then_some(Outcome::Absent))
     }
 
     /// The message that readers get.
@@ -70,6 +95,11 @@ impl Draft {
         let Outgoing { id, data, .. } = self.message;
         let mut message = Message::new(channel, cursor, id, time, data);
         message.from = self.from;
+        match self.intent {
+            Intent::Rewrite(data) => message.data = data,
+            Intent::Erase(target) => (message.kind, message.target) = (Some(Message::ERASE.into()), Some(target)),
+            Intent::Store | Intent::LookUp => {}
+        }
         message
     }
 }

@@ -2,22 +2,27 @@
 
 mod append;
 mod clock;
+mod nodes;
 mod policy;
 mod read;
 mod redis;
+pub mod reserved;
 mod room;
 mod sqlite;
+mod taps;
 
 use std::{sync::Weak, time::Duration};
 
 use futures_util::future::BoxFuture;
 use seqline_protocol::{Bounds, Channel, Cursor, Message};
 
-pub use append::{Batch, Draft, Outcome, Record, next_cursor};
+pub use append::{Batch, Draft, Intent, Outcome, Record, next_cursor};
 pub use clock::Clock;
+pub use nodes::{Hold, Nodes};
 pub use policy::{Policy, Retention};
 pub use read::{Lost, Query, Read, Slice, Span, Start, weight};
 pub use sqlite::{OpenError, SqliteStore};
+pub use taps::{Positions, Tap, Taps};
 
 pub use self::redis::{Ingest, IngestOptions, RedisError, RedisOptions, RedisStore, RedisUrl};
 
@@ -36,7 +41,7 @@ impl StoreError {
 }
 
 /// The logs of all channels.
-pub trait Store: Send + Sync + 'static {
+pub trait Store: Nodes + Taps + Send + Sync + 'static {
     /// Stores a batch in order, in one transaction with its dedupe records, and answers once that is durable.
     ///
     /// A channel's batches take effect in the order of the calls, whether or not their answers are awaited.
@@ -88,4 +93,7 @@ pub trait Listener: Send + Sync {
 
     /// Notifications for a channel flow from now on, but some before may have been lost. Must not block.
     fn doubt(&self, channel: &Channel);
+
+    /// Some node has [broadcast](Nodes::broadcast) this. Must not block.
+    fn heard(&self, channel: &Channel, text: &str);
 }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use seqline_protocol::{Channel, Pattern};
 
+use crate::{Tap, reserved};
+
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// How late a channel's oldest message may go. Each visit has a cost, so it should find several to trim.
 const MOST_SLACK: Duration = Duration::from_secs(60);
@@ -19,6 +21,10 @@ pub struct Policy {
     pub rules: Vec<(Pattern, Retention)>,
     /// Retention where no rule matches.
     pub retention: Retention,
+    /// How long a revocation is kept. `None` is forever.
+    pub keep_revocations: Option<Duration>,
+    /// The readers whose positions the store keeps.
+    pub taps: Vec<Tap>,
 }
 
 /// How much of a channel's history is kept. A message goes when either bound says so.
@@ -37,6 +43,8 @@ impl Default for Policy {
             forget_after: Some(365 * DAY),
             rules: Vec::new(),
             retention: Retention { keep: Some(30 * DAY), keep_last: None },
+            keep_revocations: Some(90 * DAY),
+            taps: Vec::new(),
         }
     }
 }
@@ -44,7 +52,18 @@ impl Default for Policy {
 impl Policy {
     /// The retention that applies to a channel.
     pub fn retention(&self, channel: &Channel) -> Retention {
+        if *channel == *reserved::REVOCATIONS {
+            return Retention { keep: self.keep_revocations, keep_last: None };
+        }
+        if *channel == *reserved::WEBHOOK_FAILURES {
+            return Retention { keep: Some(30 * DAY), keep_last: Some(100_000) };
+        }
         self.rules.iter().find(|(pattern, _)| pattern.matches(channel)).map_or(self.retention, |(_, rule)| *rule)
+    }
+
+    /// The names of the taps that read a channel.
+    pub fn taps_on(&self, channel: &Channel) -> impl Iterator<Item = &str> {
+        self.taps.iter().filter(|tap| tap.reads(channel)).map(|tap| tap.name.as_str())
     }
 
     /// Ids stored before this time are forgotten.

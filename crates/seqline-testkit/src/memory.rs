@@ -9,8 +9,8 @@ use std::{
 use parking_lot::Mutex;
 use seqline_protocol::{Bounds, Channel, Cursor, Message, MessageId, ResetReason, UserId};
 use seqline_store::{
-    Batch, Clock, Listener, Lost, Outcome, Pending, Policy, Query, Read, Record, Slice, Start, Store, StoreError,
-    next_cursor, weight,
+    Batch, Clock, Listener, Lost, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Record, Slice, Start, Store,
+    StoreError, Taps, next_cursor, weight,
 };
 use tokio::time::sleep;
 
@@ -45,6 +45,7 @@ pub enum Defect {
 pub struct Backup {
     logs: BTreeMap<Channel, Log>,
     records: BTreeMap<(Channel, Option<UserId>, MessageId), Record>,
+    backlog: BTreeMap<(String, Channel), Cursor>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -79,6 +80,13 @@ impl MemoryStore {
         let (data, faults, rng) = (Backup::default(), Faults::default(), fastrand::Rng::with_seed(seed));
         let state = State { data, faults, rng, listener: None, closed: false, reads: 0, locates: 0, audit: Vec::new() };
         Self { policy, clock, state: Arc::new(Mutex::new(state)) }
+    }
+
+    /// A store with a copy of what this one holds, as a restart would find it.
+    pub fn reopened(&self) -> Self {
+        let store = Self::new(self.policy.clone(), self.clock.clone(), self.state.lock().rng.u64(..));
+        store.restore(self.backup());
+        store
     }
 
     /// Sets what goes wrong from now on.
@@ -147,12 +155,18 @@ impl State {
                 .records
                 .get(&key)
                 .filter(|record| record.time >= cutoff && self.faults.defect != Some(Defect::NoDedupe));
-            let settled = known.map(|record| record.answer(draft.digest())).or(draft.obstacle(cutoff));
+            let erasable = |target| log.messages.iter().position(|old| old.cursor == target && old.kind.is_none());
+            let erased = draft.target().map(erasable);
+            let obstacle = draft.obstacle(cutoff).or((erased == Some(None)).then_some(Outcome::Absent));
+            let settled = known.map(|record| record.answer(draft.digest())).or(obstacle);
             outcomes.push(settled.unwrap_or_else(|| {
                 let record =
                     Record { cursor: next_cursor(log.bounds.head, self.rng.u64(..)), time, digest: draft.digest() };
                 (log.bounds.head, log.last_time) = (record.cursor, time);
                 self.data.records.insert(key, record);
+                if let Some(old) = erased.flatten().map(|index| &mut log.messages[index]) {
+                    (old.kind, old.data) = (Some(Message::ERASED.into()), draft.message.data.clone());
+                }
                 messages.push(draft.into_message(channel.clone(), record));
                 Outcome::Stored(record)
             }));
@@ -172,6 +186,12 @@ impl State {
             });
         }
         outcomes
+    }
+}
+
+impl Backup {
+    fn head(&self, channel: &Channel) -> Cursor {
+        self.logs.get(channel).map(|log| log.bounds.head).unwrap_or_default()
     }
 }
 
@@ -206,6 +226,10 @@ impl Store for MemoryStore {
     fn append(&self, batch: Batch) -> Pending<Vec<Outcome>> {
         let now_ms = self.clock.now_ms();
         self.call(|state| {
+            let head = state.data.head(&batch.channel);
+            for tap in self.policy.taps_on(&batch.channel) {
+                state.data.backlog.entry((tap.into(), batch.channel.clone())).or_insert(head);
+            }
             let outcomes = state.append(batch, now_ms, self.policy.dedupe_cutoff(now_ms));
             if state.rng.f64() < state.faults.lose_answer {
                 Err(StoreError("answer lost on purpose".into()))
@@ -276,5 +300,38 @@ impl Store for MemoryStore {
     fn close(&self) -> Pending<()> {
         self.state.lock().closed = true;
         Box::pin(async { Ok(()) })
+    }
+}
+
+impl Nodes for MemoryStore {
+    fn broadcast(&self, channel: &Channel, text: String) -> Pending<usize> {
+        let listener = self.state.lock().listener.as_ref().and_then(Weak::upgrade);
+        let listeners = listener.map(|listener| listener.heard(channel, &text)).iter().count();
+        Box::pin(async move { Ok(listeners) })
+    }
+}
+
+impl Taps for MemoryStore {
+    fn backlog(&self, tap: &str, among: Option<Vec<Channel>>) -> Pending<Positions> {
+        let is_asked = |channel| among.as_ref().is_none_or(|among| among.contains(&channel));
+        self.call(|state| {
+            let own = state.data.backlog.iter().filter(|((name, channel), _)| name == tap && is_asked(channel.clone()));
+            Ok(own.map(|((_, channel), cursor)| (channel.clone(), *cursor)).collect())
+        })
+    }
+
+    fn advance(&self, tap: &str, positions: Positions) -> Pending<()> {
+        self.call(|State { data, .. }| {
+            for (channel, cursor) in positions {
+                let read =
+                    data.logs.get(&channel).map(|log| log.read(Query::locate(Start::After(cursor.into())), None));
+                if cursor == data.head(&channel) {
+                    data.backlog.remove(&(tap.into(), channel));
+                } else if read.is_some_and(|read| read.err().is_none_or(|lost| lost.reason == ResetReason::Expired)) {
+                    data.backlog.insert((tap.into(), channel), cursor);
+                }
+            }
+            Ok(())
+        })
     }
 }

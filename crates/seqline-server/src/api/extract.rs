@@ -1,23 +1,26 @@
 //! Takes the caller, the channel and the body out of a request, with errors in Seqline's own shape.
 
-use std::{sync::Arc, time::Duration};
+use std::{str::FromStr, sync::Arc, time::Duration};
 
 use axum::{
     body::HttpBody,
-    extract::{FromRequest, FromRequestParts, Path, Request},
+    extract::{FromRequest, FromRequestParts, Path, Request, rejection::PathRejection},
     http::{HeaderMap, header, request::Parts},
 };
 use http_body_util::BodyExt;
-use seqline_protocol::{Channel, Error, ErrorCode};
+use seqline_protocol::{Error, ErrorCode};
 use tokio::time::{Instant, timeout_at};
 
 use super::Failure;
-use crate::{auth::Identity, node::Node};
+use crate::{
+    auth::{Credential, Forwarded, Identity, identify},
+    node::Node,
+};
 
 /// The slowest body that is waited for, so that a trickle can't hold a request open for days.
 const LEAST_BYTES_PER_SECOND: f64 = 500.0;
 
-/// Whoever the `Authorization` header says is calling.
+/// Whoever the `Authorization` header, or else the cookies, say is calling.
 pub(super) struct Caller(pub(super) Identity);
 
 impl Caller {
@@ -31,11 +34,12 @@ impl Caller {
     }
 }
 
-/// The credential in the `Authorization` header, if there is such a header.
-pub(crate) fn bearer(headers: &HeaderMap) -> Result<Option<&str>, Error> {
+/// The credential in the `Authorization` header, unless there is none or it is for the backend to read.
+pub(crate) fn bearer<'a>(node: &Node, headers: &'a HeaderMap) -> Result<Option<&'a str>, Error> {
     let Some(value) = headers.get(header::AUTHORIZATION) else { return Ok(None) };
     match value.to_str().ok().and_then(|value| value.split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(Some(token.trim())),
+        _ if node.config.backend.headers.contains(&header::AUTHORIZATION) => Ok(None),
         _ => Err(no_credential()),
     }
 }
@@ -48,23 +52,41 @@ impl FromRequestParts<Arc<Node>> for Caller {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, Failure> {
-        let identity = node.auth.identify(bearer(&parts.headers)?)?;
+        let (bearer, forwarded) = (bearer(node, &parts.headers)?, Forwarded::of(&node.config, &parts.headers));
+        let identity = identify(node, Credential { bearer: bearer.map(Into::into), forwarded, user: None }).await?;
         identity.user().map(|user| node.meters.admit_request(user, Instant::now())).transpose()?;
         Ok(Self(identity))
     }
 }
 
-/// The channel that the path names.
-pub(super) struct Named(pub(super) Channel);
+/// A caller who has the API key.
+pub(super) struct Admin;
 
-impl FromRequestParts<Arc<Node>> for Named {
+impl FromRequestParts<Arc<Node>> for Admin {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, Failure> {
-        let not_utf8 = |_| Error::new(ErrorCode::BadChannel, "a channel name must be percent-encoded UTF-8");
-        let Path(name) = Path::<String>::from_request_parts(parts, node).await.map_err(not_utf8)?;
-        Ok(Self(name.parse()?))
+        match Caller::from_request_parts(parts, node).await?.signed_in()?.is_backend() {
+            true => Ok(Self),
+            false => Err(Error::new(ErrorCode::Forbidden, "this route takes the API key").into()),
+        }
     }
+}
+
+/// The one thing that the path names.
+pub(super) struct Named<T>(pub(super) T);
+
+impl<T: FromStr<Err = Error>> FromRequestParts<Arc<Node>> for Named<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, Failure> {
+        Ok(Self(segments::<String>(Path::from_request_parts(parts, node).await)?.parse()?))
+    }
+}
+
+pub(super) fn segments<T>(path: Result<Path<T>, PathRejection>) -> Result<T, Error> {
+    path.map(|Path(it)| it)
+        .map_err(|_| Error::new(ErrorCode::BadRequest, "a name in a path must be percent-encoded UTF-8"))
 }
 
 /// The body as text, whatever its content type, within the limits on its size and its pace.

@@ -7,8 +7,9 @@ use axum::{
 };
 use seqline_protocol::{Error, ErrorCode};
 use serde::Serialize;
+use utoipa::ToSchema;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Failure {
     error: Error,
 }
@@ -29,7 +30,7 @@ impl IntoResponse for Failure {
             ErrorCode::Timeout => StatusCode::REQUEST_TIMEOUT,
             ErrorCode::Expired | ErrorCode::Rewound => StatusCode::GONE,
             ErrorCode::TooLarge | ErrorCode::TooManyMessages => StatusCode::PAYLOAD_TOO_LARGE,
-            ErrorCode::IdReused | ErrorCode::TooOld => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorCode::IdReused | ErrorCode::TooOld | ErrorCode::Rejected => StatusCode::UNPROCESSABLE_ENTITY,
             ErrorCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             _ if self.error.retry => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,

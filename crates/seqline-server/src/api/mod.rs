@@ -3,18 +3,23 @@
 mod channels;
 pub(crate) mod extract;
 mod failure;
+mod openapi;
 mod operations;
 pub(crate) mod origin;
 mod prefix;
 mod publishing;
+mod users;
+mod webhooks;
 
 use std::sync::Arc;
 
-use axum::{
-    Router, middleware,
-    routing::{get, post},
-};
+use axum::{Extension, Router, middleware};
 use seqline_protocol::{Error, ErrorCode};
+use utoipa::OpenApi;
+use utoipa_axum::{
+    router::{OpenApiRouter, UtoipaMethodRouterExt},
+    routes,
+};
 
 pub(crate) use failure::Failure;
 #[cfg(feature = "webtransport")]
@@ -29,21 +34,34 @@ use crate::{
 pub(crate) fn router(node: Arc<Node>, signpost: Option<Signpost>, extra: Router) -> Router {
     let failing = |code, message: &'static str| move || async move { Failure::from(Error::new(code, message)) };
     let wrong_method = failing(ErrorCode::MethodNotAllowed, "this route doesn't take that method");
-    let routes = Router::new()
-        .route("/v1/stream", post(http::stream))
-        .route("/v1/poll", post(http::poll))
-        .route("/v1/events", get(http::events))
-        .route("/v1/webtransport", get(operations::webtransport).with_state(signpost))
-        .route("/v1/publish", post(publishing::many))
-        .route("/v1/channels/{channel}/messages", get(channels::messages).post(publishing::one))
-        .route("/v1/channels/{channel}", get(channels::bounds).delete(channels::delete))
-        .route("/seqline.js", get(operations::sdk))
-        .route("/healthz", get(operations::health))
-        .route("/readyz", get(operations::readiness))
+    let (routes, mut spec) = OpenApiRouter::with_openapi(openapi::Base::openapi())
+        .routes(routes!(channels::messages, publishing::one))
+        .routes(routes!(publishing::many))
+        .routes(routes!(channels::bounds, channels::delete))
+        .routes(routes!(channels::erase))
+        .routes(routes!(users::revoke))
+        .routes(routes!(users::connections, users::disconnect))
+        .routes(routes!(webhooks::list))
+        .routes(routes!(webhooks::retry))
+        .routes(routes!(webhooks::dismiss))
+        .routes(routes!(http::events::events))
+        .routes(routes!(http::stream))
+        .routes(routes!(http::poll))
+        .routes(routes!(operations::webtransport).layer(Extension(signpost)))
+        .routes(routes!(operations::sdk))
+        .routes(routes!(operations::health))
+        .routes(routes!(operations::readiness))
+        .split_for_parts();
+    // A WebSocket checks its origin by itself, since its refusal has to be a frame.
+    let (socket, socket_spec) = OpenApiRouter::new().routes(routes!(websocket::upgrade)).split_for_parts();
+    spec.merge(socket_spec);
+
+    let routes = routes
+        .route("/openapi.json", openapi::route(spec, &node.config.path_prefix))
         .method_not_allowed_fallback(wrong_method)
         .fallback(failing(ErrorCode::NotFound, "no such route; the API is under /v1"))
         .layer(middleware::from_fn_with_state(node.clone(), origin::cors))
-        .route("/v1/ws", get(websocket::upgrade).fallback(wrong_method))
+        .merge(socket.method_not_allowed_fallback(wrong_method))
         .with_state(node.clone())
         .merge(extra);
     prefix::nest(&node.config.path_prefix, routes)

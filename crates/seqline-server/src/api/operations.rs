@@ -2,15 +2,24 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State, http::header, response::IntoResponse};
+use axum::{
+    Extension, Json,
+    extract::State,
+    http::{HeaderMap, header},
+    response::IntoResponse,
+};
 use seqline_protocol::{Error, ErrorCode};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::Failure;
-use crate::node::{Node, shutting_down, unavailable};
+use crate::{
+    auth::Forwarded,
+    node::{Node, shutting_down, unavailable},
+};
 
 /// What a client needs in order to open a WebTransport session.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub(crate) struct Directions {
     pub(crate) port: u16,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -21,15 +30,53 @@ pub(crate) struct Directions {
 /// Gives today's directions, which change as self-signed certificates do.
 pub(crate) type Signpost = Arc<dyn Fn() -> Directions + Send + Sync>;
 
-pub(super) async fn webtransport(State(signpost): State<Option<Signpost>>) -> Result<Json<Directions>, Failure> {
-    let off = || Error::new(ErrorCode::NotFound, "WebTransport is off on this server (webtransport.listen)");
-    Ok(Json(signpost.ok_or_else(off)?()))
+#[derive(Serialize, ToSchema)]
+pub(super) struct Invitation {
+    #[serde(flatten)]
+    directions: Directions,
+    /// Stands for the request's cookies, as the `token` of a `hello` within 30 s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ticket: Option<String>,
 }
 
+/// Find the WebTransport port
+#[utoipa::path(
+    get,
+    path = "/v1/webtransport",
+    operation_id = "findWebTransport",
+    security(),
+    responses((status = 200, description = "What a client needs in order to open a session.", body = Invitation)),
+)]
+pub(super) async fn webtransport(
+    State(node): State<Arc<Node>>,
+    Extension(signpost): Extension<Option<Signpost>>,
+    headers: HeaderMap,
+) -> Result<Json<Invitation>, Failure> {
+    let off = || Error::new(ErrorCode::NotFound, "WebTransport is off on this server (webtransport.listen)");
+    let ticket = Forwarded::of(&node.config, &headers).and_then(|it| node.auth.tickets.issue(&it, node.clock.now_ms()));
+    Ok(Json(Invitation { directions: signpost.ok_or_else(off)?(), ticket }))
+}
+
+/// Check that the process runs
+#[utoipa::path(
+    get,
+    path = "/healthz",
+    operation_id = "health",
+    security(),
+    responses((status = 200, description = "It does.", body = String)),
+)]
 pub(super) async fn health() -> &'static str {
     "ok\n"
 }
 
+/// Check that the node takes messages
+#[utoipa::path(
+    get,
+    path = "/readyz",
+    operation_id = "readiness",
+    security(),
+    responses((status = 200, description = "It does.", body = String)),
+)]
 pub(super) async fn readiness(State(node): State<Arc<Node>>) -> Result<&'static str, Failure> {
     if node.registry.is_stopping() {
         return Err(shutting_down().into());
@@ -38,6 +85,14 @@ pub(super) async fn readiness(State(node): State<Arc<Node>>) -> Result<&'static 
     Ok("ok\n")
 }
 
+/// Get the browser SDK
+#[utoipa::path(
+    get,
+    path = "/seqline.js",
+    operation_id = "sdk",
+    security(),
+    responses((status = 200, description = "A module.", body = String, content_type = "text/javascript")),
+)]
 pub(super) async fn sdk() -> impl IntoResponse {
     let headers = [(header::CONTENT_TYPE, "text/javascript; charset=utf-8"), (header::CACHE_CONTROL, "no-cache")];
     (headers, include_str!("../../assets/seqline.js"))

@@ -7,11 +7,13 @@ use axum::{
     extract::State,
     http::{HeaderMap, StatusCode},
 };
+use futures_util::{FutureExt, future::join_all};
 use indexmap::IndexMap;
 use seqline_protocol::{
     Channel, Error, ErrorCode, Fields, Malformed, MessageId, Outgoing, PublishResult, Receipt, UserId,
 };
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::{
     Failure,
@@ -23,15 +25,30 @@ use crate::{
     publish::{Submission, id_of, publish},
 };
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub(super) struct Results {
     results: Vec<PublishResult>,
 }
 
+/// Publish a message
+#[utoipa::path(
+    post,
+    path = "/v1/channels/{channel}/messages",
+    operation_id = "publish",
+    params(
+        ("channel" = Channel, Path),
+        ("Idempotency-Key" = Option<MessageId>, Header, description = "Stands in for `id`."),
+    ),
+    request_body = shapes::NewMessage,
+    responses(
+        (status = 201, description = "It is stored.", body = Receipt),
+        (status = 200, description = "It was stored before.", body = Receipt),
+    ),
+)]
 pub(super) async fn one(
     State(node): State<Arc<Node>>,
     caller: Caller,
-    Named(channel): Named,
+    Named(channel): Named<Channel>,
     headers: HeaderMap,
     Text(body): Text,
 ) -> Result<(StatusCode, Json<Receipt>), Failure> {
@@ -44,6 +61,16 @@ pub(super) async fn one(
     }
 }
 
+/// Publish many messages, to any channels
+#[utoipa::path(
+    post,
+    path = "/v1/publish",
+    operation_id = "publishMany",
+    request_body = shapes::NewMessages,
+    responses(
+        (status = 200, description = "A result for each, by position. A bad message fails alone.", body = Results),
+    ),
+)]
 pub(super) async fn many(
     State(node): State<Arc<Node>>,
     caller: Caller,
@@ -63,10 +90,10 @@ pub(super) async fn many(
     let start = |(channel, batch): (Channel, Vec<(usize, Submission)>)| {
         let (places, submissions): (Vec<_>, Vec<_>) =
             batch.into_iter().map(|(position, item)| ((position, id_of(&item.message)), item)).unzip();
-        (places, publish(&node, &identity, channel, submissions))
+        publish(&node, &identity, channel, submissions).map(|published| (places, published))
     };
-    for (places, published) in batches.into_iter().map(start).collect::<Vec<_>>() {
-        match published.await {
+    for (places, published) in join_all(batches.into_iter().map(start)).await {
+        match published {
             Ok(answers) => results.extend(places.into_iter().map(|(position, _)| position).zip(answers)),
             Err(error) => {
                 let held = |(position, id)| (position, PublishResult::Failed { id, error: error.clone() });
@@ -104,4 +131,32 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<MessageId>, Error> {
     let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
     let value = String::from_utf8_lossy(value.as_bytes());
     serde_json::from_str::<String>(&value).as_deref().unwrap_or(&value).parse().map(Some)
+}
+
+/// The bodies, for the specification. The routes read them a field at a time, so that a bad message fails alone.
+#[expect(dead_code, reason = "only their schemas are used")]
+mod shapes {
+    use seqline_protocol::{Channel, Data, MessageId, UserId};
+    use utoipa::ToSchema;
+
+    #[derive(ToSchema)]
+    pub(super) struct NewMessage {
+        /// Give one, and a retry stores nothing more.
+        id: Option<MessageId>,
+        data: Data,
+        /// The user that the backend speaks for.
+        from: Option<UserId>,
+    }
+
+    #[derive(ToSchema)]
+    pub(super) struct NewMessages {
+        messages: Vec<AddressedMessage>,
+    }
+
+    #[derive(ToSchema)]
+    struct AddressedMessage {
+        channel: Channel,
+        #[serde(flatten)]
+        message: NewMessage,
+    }
 }

@@ -1,24 +1,34 @@
-//! Who is asking, and what they may do.
+//! Who is asking.
 
-use seqline_protocol::{Channel, Error, ErrorCode, Grants, Pattern, UserId};
+use std::sync::Arc;
 
-use crate::{Access, Rule};
+use seqline_protocol::{Channel, Grants, UserId};
 
-#[derive(Debug)]
+use super::{Forwarded, Generation};
+
 pub(crate) enum Identity {
     Backend,
     Guest,
-    User { id: UserId, own: Option<Channel>, grants: Grants, expires_ms: u64 },
+    User { id: UserId, own: Option<Channel>, grants: Grants, expires_ms: u64, source: Source },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Action {
-    /// Also covers history and heads.
-    Subscribe,
-    Publish,
+/// Who vouches for a user, and since when. That decides whether a revocation reaches them.
+pub(crate) enum Source {
+    Token {
+        issued_ms: Option<u64>,
+    },
+    /// The backend does, and can be asked again when the time is up.
+    SignIn {
+        forwarded: Arc<Forwarded>,
+        asked: Generation,
+    },
 }
 
 impl Identity {
+    pub(super) fn of_user(id: UserId, grants: Grants, expires_ms: u64, source: Source) -> Self {
+        Self::User { own: id.channel().ok(), id, grants, expires_ms, source }
+    }
+
     pub(crate) fn user(&self) -> Option<&UserId> {
         match self {
             Self::User { id, .. } => Some(id),
@@ -33,43 +43,19 @@ impl Identity {
         }
     }
 
+    /// The cookies and headers that the user signed in by.
+    pub(crate) fn forwarded(&self) -> Option<&Arc<Forwarded>> {
+        match self {
+            Self::User { source: Source::SignIn { forwarded, .. }, .. } => Some(forwarded),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_guest(&self) -> bool {
         matches!(self, Self::Guest)
     }
 
     pub(crate) fn is_backend(&self) -> bool {
         matches!(self, Self::Backend)
-    }
-
-    pub(crate) fn check(&self, action: Action, channel: &Channel, rules: &[Rule]) -> Result<(), Error> {
-        if self.may(action, channel, rules) {
-            return Ok(());
-        }
-        let verb = if action == Action::Subscribe { "subscribe" } else { "publish" };
-        let message = match self {
-            Self::Guest => format!("a guest may not {verb} to `{channel}`; bring a token"),
-            _ => format!("the token has no grant to {verb} to `{channel}`"),
-        };
-        Err(Error::new(ErrorCode::Forbidden, message))
-    }
-
-    fn may(&self, action: Action, channel: &Channel, rules: &[Rule]) -> bool {
-        let is_own = matches!(self, Self::User { own: Some(own), .. } if own == channel);
-        // A broad pattern such as `*` must not open other people's channels by accident.
-        let opens =
-            |pattern: &Pattern| pattern.matches(channel) && (!channel.is_personal() || is_own || pattern.is_personal());
-        let rule = rules.iter().find(|rule| rule.pattern.matches(channel)).filter(|rule| opens(&rule.pattern));
-        let (subscribe, publish) = rule.map(|rule| (rule.subscribe, rule.publish)).unwrap_or_default();
-        match (self, action) {
-            (Self::Backend, _) => true,
-            (Self::Guest, Action::Subscribe) => subscribe == Access::Anyone,
-            (Self::Guest, Action::Publish) => false,
-            (Self::User { grants, .. }, Action::Subscribe) => {
-                is_own || subscribe != Access::Granted || grants.subscribe.iter().any(opens)
-            }
-            (Self::User { grants, .. }, Action::Publish) => {
-                publish != Access::Granted || grants.publish.iter().any(opens)
-            }
-        }
     }
 }

@@ -1,35 +1,99 @@
-//! Turns a credential into an identity.
+//! Turns a credential into an identity, and decides what that may do.
 
+mod access;
+mod admissions;
+mod answers;
+mod forwarded;
 mod identity;
+mod issuer;
+mod revocations;
+mod sign_in;
+mod ticket;
 mod token;
 
+use std::sync::Arc;
+
 use aws_lc_rs::constant_time::verify_slices_are_equal;
-use seqline_protocol::Error;
-use seqline_store::Clock;
+use seqline_protocol::{Error, ErrorCode, UserId};
 
-pub(crate) use identity::{Action, Identity};
+pub(crate) use access::{Action, Verdict, judge, may_read, revoked_on};
+pub(crate) use forwarded::Forwarded;
+pub(crate) use identity::{Identity, Source};
+pub use issuer::PublicKey;
+pub(crate) use revocations::{Generation, Revocation, Revocations};
 
-use crate::Config;
+use self::{admissions::Admissions, sign_in::SignIns, ticket::Tickets};
+use crate::{Config, node::Node};
 
 pub(crate) struct Authenticator {
-    api_key: String,
+    api_keys: Vec<String>,
     tokens: token::Verifier,
-    clock: Clock,
+    pub(crate) tickets: Tickets,
+    sign_ins: Arc<SignIns>,
+    admissions: Arc<Admissions>,
+}
+
+/// All that a client has brought.
+#[derive(Default)]
+pub(crate) struct Credential {
+    /// The API key, a token or a ticket. It wins over cookies.
+    pub(crate) bearer: Option<String>,
+    pub(crate) forwarded: Option<Arc<Forwarded>>,
+    /// Who the client believes it is.
+    pub(crate) user: Option<UserId>,
 }
 
 impl Authenticator {
-    pub(crate) fn new(config: &Config, clock: Clock) -> Self {
-        Self { api_key: config.api_key.clone(), tokens: token::Verifier::new(&config.token_secret), clock }
-    }
-
-    /// No credential makes a guest. A bad one never does.
-    pub(crate) fn identify(&self, credential: Option<&str>) -> Result<Identity, Error> {
-        match credential {
-            None => Ok(Identity::Guest),
-            Some(key) if verify_slices_are_equal(key.as_bytes(), self.api_key.as_bytes()).is_ok() => {
-                Ok(Identity::Backend)
-            }
-            Some(token) => self.tokens.verify(token, self.clock.now_ms()),
+    pub(crate) fn new(config: &Config) -> Self {
+        let secrets = || std::iter::once(&config.token_secret).chain(&config.extra_token_secrets);
+        Self {
+            api_keys: std::iter::once(&config.api_key).chain(&config.extra_api_keys).cloned().collect(),
+            tokens: token::Verifier::new(secrets(), config),
+            tickets: Tickets::new(secrets()),
+            sign_ins: Arc::new(SignIns::new(&config.backend)),
+            admissions: Arc::new(Admissions::new(&config.backend)),
         }
     }
+
+    pub(crate) fn tidy(&self, now_ms: u64) {
+        self.sign_ins.answers.tidy(now_ms);
+        self.admissions.answers.tidy(now_ms);
+    }
+
+    fn is_api_key(&self, text: &str) -> bool {
+        self.api_keys.iter().any(|key| verify_slices_are_equal(text.as_bytes(), key.as_bytes()).is_ok())
+    }
+}
+
+/// No credential makes a guest. A bad one never does.
+pub(crate) async fn identify(
+    node: &Node,
+    Credential { bearer, forwarded, user }: Credential,
+) -> Result<Identity, Error> {
+    let auth = &node.auth;
+    let identity = match (bearer, forwarded) {
+        (None, None) => Identity::Guest,
+        (Some(key), _) if auth.is_api_key(&key) => Identity::Backend,
+        (bearer, forwarded) => {
+            node.revocations.loaded().await?;
+            let ticket =
+                bearer.as_deref().and_then(|text| auth.tickets.redeem(text, node.clock.now_ms())).transpose()?;
+            match ticket.or(forwarded.filter(|_| bearer.is_none())) {
+                Some(forwarded) => auth.sign_ins.identify(node, forwarded, user.as_ref()).await?,
+                None => auth.tokens.verify(&bearer.unwrap_or_default(), &node.clock).await?,
+            }
+        }
+    };
+    if node.revocations.cover(&identity, None) {
+        return Err(revoked());
+    }
+    if user.is_some() && user.as_ref() != identity.user() {
+        return Err(Error::new(ErrorCode::UserMismatch, "the credential is not that of the `user` in `hello`"));
+    }
+    Ok(identity)
+}
+
+/// It has the code of an expiry, since the way on is the same: get a new credential, if the backend gives one.
+pub(crate) fn revoked() -> Error {
+    Error::new(ErrorCode::TokenExpired, "this credential was revoked; come back with a new one")
 }

@@ -1,60 +1,100 @@
 //! Checks a user's JWT.
 
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, errors::ErrorKind};
-use seqline_protocol::{Error, ErrorCode, Grants, UserId};
+use seqline_protocol::{Error, ErrorCode, Grants};
+use seqline_store::Clock;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Identity;
+use super::{Identity, Source, issuer::Trusted};
+use crate::Config;
 
 /// A token made just now by a backend whose clock runs ahead is still good. Its expiry gets no such grace.
 const NOT_BEFORE_LEEWAY_MS: u64 = 60_000;
 
 pub(super) struct Verifier {
-    key: DecodingKey,
-    validation: Validation,
+    secrets: Vec<DecodingKey>,
+    issuers: Vec<Trusted>,
 }
 
 impl Verifier {
-    pub(super) fn new(secret: &str) -> Self {
-        // The library checks only the signature: it would read the clock itself, and its errors name no claim.
-        let mut validation = Validation::new(Algorithm::HS256);
-        validation.required_spec_claims.clear();
-        validation.validate_exp = false;
-        validation.validate_aud = false;
-        Self { key: DecodingKey::from_secret(secret.as_bytes()).expect("the token secret is not empty"), validation }
+    pub(super) fn new<'a>(secrets: impl Iterator<Item = &'a String>, config: &Config) -> Self {
+        let key = |secret: &String| DecodingKey::from_secret(secret.as_bytes()).expect("a token secret is not empty");
+        let issuers = config.issuers.iter().map(|issuer| Trusted::new(issuer.clone(), config.backend.patience));
+        Self { secrets: secrets.map(key).collect(), issuers: issuers.collect() }
     }
 
-    pub(super) fn verify(&self, token: &str, now_ms: u64) -> Result<Identity, Error> {
-        let claims: Value = jsonwebtoken::decode(token, &self.key, &self.validation).map_err(unreadable)?.claims;
-        let time_ms = |seconds: f64| (seconds * 1000.0) as u64;
-        let expires_ms = time_ms(claim(&claims, "exp")?);
-        if expires_ms <= now_ms {
-            let message = format!("the token expired {} s ago; get a new one", (now_ms - expires_ms) / 1000);
-            return Err(Error::new(ErrorCode::TokenExpired, message));
-        }
-        if claim::<Option<f64>>(&claims, "nbf")?.is_some_and(|start| time_ms(start) > now_ms + NOT_BEFORE_LEEWAY_MS) {
-            return Err(Error::new(ErrorCode::Unauthorized, "the token's `nbf` is still in the future"));
-        }
-        let id: UserId = claim(&claims, "sub")?;
-        let grants = claim::<Option<Grants>>(&claims, "seqline")?.unwrap_or_default();
-        Ok(Identity::User { own: id.channel().ok(), id, grants, expires_ms })
+    pub(super) async fn verify(&self, token: &str, clock: &Clock) -> Result<Identity, Error> {
+        let header = jsonwebtoken::decode_header(token).map_err(unreadable)?;
+        let claims = match header.alg {
+            Algorithm::HS256 => signed_claims(token, header.alg, &self.secrets)?.ok_or_else(|| {
+                unauthorized("the token's signature is wrong; sign it with this server's token secret")
+            })?,
+            _ if self.issuers.is_empty() => return Err(unauthorized("the token must be signed with HS256")),
+            Algorithm::RS256 | Algorithm::ES256 | Algorithm::EdDSA => {
+                let unproven: Value = jsonwebtoken::dangerous::insecure_decode_claims(token).map_err(unreadable)?;
+                let issuer = self.issuers.iter().find(|issuer| unproven["iss"] == issuer.iss());
+                let issuer =
+                    issuer.ok_or_else(|| unauthorized("the token's `iss` is not that of any of [[issuers]]"))?;
+                Box::pin(issuer.verify(token, &header)).await?
+            }
+            _ => return Err(unauthorized("the token must be signed with HS256, RS256, ES256 or EdDSA")),
+        };
+        identity(&claims, clock.now_ms())
     }
 }
 
-fn claim<'a, T: Deserialize<'a>>(claims: &'a Value, name: &str) -> Result<T, Error> {
-    T::deserialize(&claims[name]).map_err(|cause| {
-        let problem = if claims[name].is_null() { "is missing".into() } else { format!("is wrong: {cause}") };
-        Error::new(ErrorCode::Unauthorized, format!("the token's `{name}` {problem}"))
+/// The claims, if one of the keys has signed them.
+pub(super) fn signed_claims<'a>(
+    token: &str,
+    algorithm: Algorithm,
+    keys: impl IntoIterator<Item = &'a DecodingKey>,
+) -> Result<Option<Value>, Error> {
+    // The library checks only the signature: it would read the clock itself, and its errors name no claim.
+    let mut validation = Validation::new(algorithm);
+    validation.required_spec_claims.clear();
+    (validation.validate_exp, validation.validate_aud) = (false, false);
+    for key in keys.into_iter().filter(|key| key.family() == algorithm.family()) {
+        match jsonwebtoken::decode(token, key, &validation) {
+            Err(cause) if *cause.kind() == ErrorKind::InvalidSignature => {}
+            decoded => return decoded.map(|token| Some(token.claims)).map_err(unreadable),
+        }
+    }
+    Ok(None)
+}
+
+fn identity(claims: &Value, now_ms: u64) -> Result<Identity, Error> {
+    let wrong = |problem: String| unauthorized(format!("the token's {problem}"));
+    let in_ms = |seconds: f64| (seconds * 1000.0) as u64;
+    let time_ms = |name| claim::<Option<f64>>(claims, name).map(|time| time.map(in_ms)).map_err(wrong);
+    let expires_ms = in_ms(claim(claims, "exp").map_err(wrong)?);
+    if expires_ms <= now_ms {
+        let message = format!("the token expired {} s ago; get a new one", (now_ms - expires_ms) / 1000);
+        return Err(Error::new(ErrorCode::TokenExpired, message));
+    }
+    if time_ms("nbf")?.is_some_and(|start| start > now_ms + NOT_BEFORE_LEEWAY_MS) {
+        return Err(unauthorized("the token's `nbf` is still in the future"));
+    }
+    // One that claims a date to come, as one in milliseconds does, would escape every revocation.
+    let issued_ms = time_ms("iat")?.filter(|issued| *issued <= now_ms + NOT_BEFORE_LEEWAY_MS);
+    let grants = claim::<Option<Grants>>(claims, "seqline").map_err(wrong)?.unwrap_or_default();
+    Ok(Identity::of_user(claim(claims, "sub").map_err(wrong)?, grants, expires_ms, Source::Token { issued_ms }))
+}
+
+pub(super) fn claim<'a, T: Deserialize<'a>>(claims: &'a Value, name: &str) -> Result<T, String> {
+    T::deserialize(&claims[name]).map_err(|cause| match claims[name].is_null() {
+        true => format!("`{name}` is missing"),
+        false => format!("`{name}` is wrong: {cause}"),
     })
 }
 
-fn unreadable(cause: jsonwebtoken::errors::Error) -> Error {
-    let message = match cause.kind() {
-        ErrorKind::InvalidSignature => "the token's signature is wrong; sign it with this server's token secret".into(),
-        ErrorKind::InvalidAlgorithm => "the token must be signed with HS256".into(),
-        ErrorKind::InvalidToken => "the credential is neither the API key nor a JWT".into(),
-        _ => format!("the token is malformed: {cause}"),
-    };
+pub(super) fn unauthorized(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::Unauthorized, message)
+}
+
+fn unreadable(cause: jsonwebtoken::errors::Error) -> Error {
+    match cause.kind() {
+        ErrorKind::InvalidToken => unauthorized("the credential is neither the API key nor a JWT"),
+        _ => unauthorized(format!("the token is malformed: {cause}")),
+    }
 }

@@ -5,10 +5,11 @@ use std::{
     task::{Context, Poll},
 };
 
+use axum::http::HeaderMap;
 use seqline_protocol::{Error, ErrorCode};
 
 use super::{Carrier, Connection, Output};
-use crate::node::Node;
+use crate::{auth::Forwarded, node::Node};
 
 pub(crate) struct Exchange {
     connection: Connection,
@@ -18,8 +19,9 @@ pub(crate) struct Exchange {
 }
 
 impl Exchange {
-    pub(crate) fn new(node: Arc<Node>, carrier: Carrier, body: String) -> Self {
-        let mut connection = Connection::new(node, carrier);
+    pub(crate) fn new(node: Arc<Node>, carrier: Carrier, headers: &HeaderMap, body: String) -> Self {
+        let forwarded = Forwarded::of(&node.config, headers);
+        let mut connection = Connection::new(node, carrier, forwarded);
         connection.throttle.expect(body.lines().filter(|line| !line.trim_ascii().is_empty()).count(), body.len());
         Self { connection, body, taken: 0 }
     }
@@ -32,6 +34,10 @@ impl Exchange {
     /// Whether every frame has its answer. Deliveries begin only then.
     pub(crate) fn is_answered(&self) -> bool {
         self.connection.delivers
+    }
+
+    pub(crate) fn is_guest(&self) -> bool {
+        self.connection.session.identity().is_some_and(|identity| identity.is_guest())
     }
 
     pub(crate) fn is_subscribed(&self) -> bool {
@@ -51,6 +57,9 @@ impl Exchange {
                 return Poll::Ready(());
             }
             let connection = &self.connection;
+            if connection.session.is_asking() {
+                return Poll::Pending;
+            }
             if !self.body.is_empty() && connection.wants_input(output) {
                 continue;
             }
@@ -79,7 +88,7 @@ impl Exchange {
     }
 
     fn feed(&mut self, output: &mut impl Output) {
-        while !self.body.is_empty() && self.connection.wants_input(output) {
+        while !self.body.is_empty() && !self.connection.session.is_asking() && self.connection.wants_input(output) {
             let rest = self.body[self.taken..].trim_ascii_start();
             let (line, rest) = rest.split_once('\n').unwrap_or((rest, ""));
             if !line.is_empty() {

@@ -13,10 +13,12 @@ use std::{
     collections::VecDeque,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, Waker},
 };
 
-use seqline_protocol::{ClientFrame, Error, ErrorCode, Incoming, Reply, Request, Unreadable, Unsubscribed};
+use seqline_protocol::{
+    Channel, ClientFrame, Error, ErrorCode, Incoming, Reply, Request, Unreadable, Unsubscribed, Welcome,
+};
 use tokio::time::{self, Instant, Sleep};
 
 pub(crate) use exchange::Exchange;
@@ -28,12 +30,12 @@ use self::{
     lanes::Lanes,
     output::confirm,
     requests::Done,
-    session::Session,
+    session::{Occasion, Session},
     subscriptions::Subscriptions,
     throttle::Throttle,
 };
 use crate::{
-    auth::Action,
+    auth::{Action, Forwarded, Identity, judge, revoked_on},
     hub::Bell,
     node::{Node, shutting_down},
 };
@@ -56,6 +58,17 @@ pub(crate) enum Carrier {
 }
 
 impl Carrier {
+    /// As the SDK calls it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::WebSocket => "websocket",
+            #[cfg(feature = "webtransport")]
+            Self::WebTransport => "webtransport",
+            Self::Stream => "sse",
+            Self::Poll => "poll",
+        }
+    }
+
     fn is_request(self) -> bool {
         matches!(self, Self::Stream | Self::Poll)
     }
@@ -82,12 +95,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(node: Arc<Node>, carrier: Carrier) -> Self {
+    pub(crate) fn new(node: Arc<Node>, carrier: Carrier, forwarded: Option<Arc<Forwarded>>) -> Self {
         let (now, bell) = (Instant::now(), Arc::<Bell>::default());
-        let registration = node.registry.register(bell.clone());
+        let registration = node.registry.register(bell.clone(), carrier, node.clock.now_ms());
         Self {
             heartbeat: Heartbeat::new(node.config.heartbeat, registration.number(), now),
-            session: Session::new(&node, registration, now),
+            session: Session::new(&node, registration, forwarded, now),
             throttle: Throttle::new(&node.config.limits, now),
             inbox: VecDeque::new(),
             lanes: Lanes::default(),
@@ -167,8 +180,8 @@ impl Connection {
     /// Starts the requests that came just before the client left, though nobody is there for their answers.
     pub(crate) fn hang_up(&mut self, output: &mut impl Output) {
         let now = Instant::now();
-        if self.session.check(now).is_ok() && !self.node.registry.is_stopping() {
-            let _ = self.dispatch(now, output);
+        if self.check_access(now, output).is_ok() && !self.node.registry.is_stopping() {
+            let _ = self.dispatch(&mut Context::from_waker(Waker::noop()), now, output);
         }
     }
 
@@ -185,7 +198,7 @@ impl Connection {
 
     /// An error here ends the connection.
     fn advance(&mut self, cx: &mut Context<'_>, now: Instant, output: &mut impl Output) -> Result<(), Unreadable> {
-        self.session.check(now)?;
+        self.check_access(now, output)?;
         self.throttle.resume(now);
         if self.throttle.is_backed_up() && output.room() > 0 {
             // It is the server that isn't listening.
@@ -202,26 +215,56 @@ impl Connection {
         let stopping = self.node.registry.is_stopping();
         loop {
             if !stopping {
-                self.dispatch(now, output)?;
+                self.dispatch(cx, now, output)?;
             }
             let Poll::Ready((done, held)) = self.lanes.poll(cx) else { break };
             self.throttle.release(held);
             self.finish(done, output);
         }
-        if self.delivers {
+        if self.delivers && !self.session.is_asking() {
             self.subscriptions.poll(cx, &self.node.hub, &self.bell, output);
         }
         if stopping && !self.lanes.is_running() { Err(shutting_down().into()) } else { Ok(()) }
     }
 
+    fn check_access(&mut self, now: Instant, output: &mut impl Output) -> Result<(), Error> {
+        if self.bell.is_dismissed() {
+            return Err(Error::new(ErrorCode::Disconnected, "the backend has closed this connection"));
+        }
+        self.session.check(&self.node, now)?;
+        if let Some(seen) = self.session.check_revocations(&self.node)? {
+            self.drop_where(output, |node, identity, channel| {
+                identity.user().is_some_and(|user| node.revocations.since(user, Some(channel), seen))
+            });
+        }
+        Ok(())
+    }
+
+    /// Ends the subscriptions to which access is lost.
+    fn drop_where(&mut self, output: &mut impl Output, is_lost: impl Fn(&Node, &Identity, &Channel) -> bool) {
+        let Some(identity) = self.session.identity() else { return };
+        let lost = self.subscriptions.channels().filter(|channel| is_lost(&self.node, identity, channel));
+        for channel in lost.cloned().collect::<Vec<_>>() {
+            self.subscriptions.remove(&channel, &self.bell);
+            let reason = Some(ErrorCode::Forbidden.to_string());
+            send(output, None, Reply::Unsubscribed(Unsubscribed { channel, reason }));
+        }
+    }
+
     /// Hands the inbox to the lanes, up to a barrier that has to wait, and starts what they can.
-    fn dispatch(&mut self, now: Instant, output: &mut impl Output) -> Result<(), Unreadable> {
+    fn dispatch(&mut self, cx: &mut Context<'_>, now: Instant, output: &mut impl Output) -> Result<(), Unreadable> {
         let is_barrier = |received: &Received| {
             matches!(received, Ok(ClientFrame { request: Request::Hello(_) | Request::Auth { .. }, .. }))
         };
-        while let Some((received, held)) =
-            self.inbox.pop_front_if(|(next, _)| self.lanes.is_idle() || !is_barrier(next))
-        {
+        loop {
+            if let Poll::Ready(signed_in) = self.session.poll(cx, &self.node, self.carrier) {
+                self.welcome(signed_in?, now, output)?;
+            }
+            if self.session.is_asking() {
+                return Ok(());
+            }
+            let next = self.inbox.pop_front_if(|(next, _)| self.lanes.is_idle() || !is_barrier(next));
+            let Some((received, held)) = next else { break };
             let signed_in = self.session.identity().is_some();
             let channel = received.as_ref().ok().and_then(|frame| frame.request.channel().cloned());
             match (received, channel) {
@@ -229,7 +272,7 @@ impl Connection {
                     self.lanes.push(channel, frame, held);
                     continue;
                 }
-                (Ok(frame), _) => self.answer(frame, now, output)?,
+                (Ok(frame), _) => self.answer(frame, output)?,
                 (Err(unreadable), _) if signed_in => refuse(output, unreadable),
                 (Err(unreadable), _) => return Err(unreadable),
             }
@@ -244,40 +287,40 @@ impl Connection {
         Ok(())
     }
 
-    /// Answers a frame that is about the connection itself.
-    fn answer(
+    /// Answers a frame that is about the connection itself, or begins to.
+    fn answer(&mut self, frame: ClientFrame<Incoming>, output: &mut impl Output) -> Result<(), Unreadable> {
+        let ClientFrame { request, reference } = frame;
+        let bad = |reference, message| Unreadable {
+            reference,
+            channel: None,
+            error: Error::new(ErrorCode::BadRequest, message),
+        };
+        match (request, self.session.identity().is_some()) {
+            (Request::Ping, _) => confirm(output, reference, Reply::Pong),
+            (Request::Hello(hello), false) => self.session.hello(&self.node, hello, reference, self.carrier),
+            (_, false) => return Err(bad(reference, "the first frame must be `hello`")),
+            (Request::Auth { token }, true) => self.session.auth(&self.node, token, reference),
+            (_, true) => refuse(output, bad(reference, "`hello` comes once; use `auth` for a new token")),
+        }
+        Ok(())
+    }
+
+    fn welcome(
         &mut self,
-        frame: ClientFrame<Incoming>,
+        (occasion, welcome): (Occasion, Welcome),
         now: Instant,
         output: &mut impl Output,
     ) -> Result<(), Unreadable> {
-        let reference = frame.reference.clone();
-        let address = |error| Unreadable { reference: frame.reference.clone(), channel: None, error };
-        let bad = |message| address(Error::new(ErrorCode::BadRequest, message));
-        match (&frame.request, self.session.identity().is_some()) {
-            (Request::Ping, _) => confirm(output, reference, Reply::Pong),
-            (Request::Hello(hello), false) => {
-                let welcome = self.session.hello(&self.node, hello, self.carrier, now).map_err(address)?;
-                if let Some(user) = &welcome.user {
-                    self.throttle.charge(&self.node.meters, user, now).map_err(address)?;
-                }
-                confirm(output, reference, Reply::Welcome(welcome));
-            }
-            (_, false) => return Err(bad("the first frame must be `hello`")),
-            (Request::Auth { token }, true) => {
-                let (welcome, identity) = self.session.auth(&self.node, token, now).map_err(address)?;
-                confirm(output, reference, Reply::Welcome(welcome));
-                let rules = &self.node.config.rules;
-                let is_lost = |channel: &&_| identity.check(Action::Subscribe, channel, rules).is_err();
-                for channel in self.subscriptions.channels().filter(is_lost).cloned().collect::<Vec<_>>() {
-                    self.subscriptions.remove(&channel, &self.bell);
-                    let reason = Some(ErrorCode::Forbidden.to_string());
-                    send(output, None, Reply::Unsubscribed(Unsubscribed { channel, reason }));
-                }
-            }
-            (_, true) => refuse(output, bad("`hello` comes once; use `auth` for a new token")),
+        if let (Occasion::Hello(reference), Some(user)) = (&occasion, &welcome.user) {
+            let address = |error| Unreadable { reference: reference.clone(), channel: None, error };
+            self.throttle.charge(&self.node.meters, user, now).map_err(address)?;
         }
-        Ok(())
+        if let Occasion::Hello(reference) | Occasion::Auth(reference) = occasion {
+            confirm(output, reference, Reply::Welcome(welcome));
+        }
+        self.drop_where(output, |node, identity, channel| judge(node, identity, Action::Subscribe, channel).is_err());
+        // A revocation that came before the connection was listed as its user's has woken nobody.
+        Ok(self.check_access(now, output)?)
     }
 
     fn finish(&mut self, done: Done, output: &mut impl Output) {
@@ -287,8 +330,13 @@ impl Connection {
                 self.subscriptions.remove(&channel, &self.bell);
                 confirm(output, reference, Reply::Unsubscribed(Unsubscribed { channel, reason: None }));
             }
-            Done::Subscribe { reference, after, opened } => {
+            Done::Subscribe { reference, after, opened, allowed } => {
                 let answer = opened.answer.clone();
+                let user = self.session.identity().and_then(|identity| identity.user());
+                if user.is_some_and(|user| self.node.revocations.since(user, Some(&answer.channel), allowed)) {
+                    let error = revoked_on(&answer.channel);
+                    return refuse(output, Unreadable { reference, channel: Some(answer.channel), error });
+                }
                 let resumes = answer.reset.is_none() && after == Some(answer.cursor.into());
                 match self.subscriptions.insert(opened, &self.bell, self.node.config.limits.subscriptions) {
                     Ok(()) if resumes => confirm(output, reference, Reply::Subscribed(answer)),

@@ -9,7 +9,7 @@ use futures_util::{
 use seqline_protocol::{Ack, After, Channel, ClientFrame, Error, Incoming, Ref, Refusal, Reply, Request, ServerFrame};
 
 use crate::{
-    auth::{Action, Identity},
+    auth::{Generation, Identity, may_read},
     history,
     hub::Opened,
     node::{Node, unavailable},
@@ -19,7 +19,7 @@ use crate::{
 /// What is left for the connection to do when a request has run.
 pub(super) enum Done {
     Answers(Vec<ServerFrame>),
-    Subscribe { reference: Option<Ref>, after: Option<After>, opened: Opened },
+    Subscribe { reference: Option<Ref>, after: Option<After>, opened: Opened, allowed: Generation },
     Unsubscribe(Option<Ref>, Channel),
 }
 
@@ -38,13 +38,13 @@ pub(super) fn run(
     let (node, identity) = (node.clone(), identity.clone());
     Either::Right(match request {
         Request::Subscribe(request) => async move {
-            let after = request.after;
-            let opened = match identity.check(Action::Subscribe, &channel, &node.config.rules) {
+            let (after, allowed) = (request.after, node.revocations.generation());
+            let opened = match may_read(&node, &identity, &channel).await {
                 Ok(()) => node.hub.open(request).await.map_err(unavailable),
                 Err(error) => Err(error),
             };
             match opened {
-                Ok(opened) => Done::Subscribe { reference, after, opened },
+                Ok(opened) => Done::Subscribe { reference, after, opened, allowed },
                 Err(error) => Done::Answers(vec![answer(reference, channel, Err(error))]),
             }
         }
@@ -60,7 +60,7 @@ pub(super) fn run(
 
 /// Stores the frames' messages as one batch, so that a client who doesn't wait for acks pays for one sync, not many.
 fn publish_together(
-    node: &Node,
+    node: &Arc<Node>,
     identity: &Identity,
     channel: Channel,
     frames: Vec<ClientFrame<Incoming>>,

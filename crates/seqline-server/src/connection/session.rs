@@ -1,12 +1,21 @@
 //! Who a connection belongs to, and until when.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
-use seqline_protocol::{Error, ErrorCode, Hello, Limits, Welcome};
+use futures_util::{FutureExt, future::BoxFuture};
+use seqline_protocol::{Error, ErrorCode, Hello, Limits, Ref, Unreadable, Welcome};
 use tokio::time::Instant;
 
 use super::Carrier;
-use crate::{auth::Identity, node::Node, registry::Registration};
+use crate::{
+    auth::{self, Credential, Forwarded, Generation, Identity},
+    node::Node,
+    registry::Registration,
+};
 
 /// A credential that lasts longer counts as lasting this long, which keeps deadlines within any timer's range.
 const LONGEST_LIFE_MS: u64 = 365 * 24 * 60 * 60 * 1000;
@@ -14,17 +23,38 @@ const LONGEST_LIFE_MS: u64 = 365 * 24 * 60 * 60 * 1000;
 pub(super) struct Session {
     registration: Registration,
     state: State,
+    asking: Option<Box<Asking>>,
+    /// The revocations that have been applied.
+    seen: Generation,
 }
 
 enum State {
-    Greeting { deadline: Instant },
+    Greeting { deadline: Instant, forwarded: Option<Arc<Forwarded>> },
     SignedIn { identity: Arc<Identity>, expires: Option<Instant> },
 }
 
+/// A credential that is being checked, which may take a call to the backend or to an issuer.
+struct Asking {
+    occasion: Occasion,
+    identity: BoxFuture<'static, Result<Identity, Error>>,
+}
+
+pub(super) enum Occasion {
+    Hello(Option<Ref>),
+    Auth(Option<Ref>),
+    /// What the backend said of the cookies has run out. The client takes no part.
+    Renewal,
+}
+
 impl Session {
-    pub(super) fn new(node: &Node, registration: Registration, now: Instant) -> Self {
-        let state = State::Greeting { deadline: now + node.config.limits.hello_timeout };
-        Self { registration, state }
+    pub(super) fn new(
+        node: &Node,
+        registration: Registration,
+        forwarded: Option<Arc<Forwarded>>,
+        now: Instant,
+    ) -> Self {
+        let state = State::Greeting { deadline: now + node.config.limits.hello_timeout, forwarded };
+        Self { registration, state, asking: None, seen: Generation::default() }
     }
 
     pub(super) fn identity(&self) -> Option<&Arc<Identity>> {
@@ -38,45 +68,84 @@ impl Session {
         self.identity().is_some_and(|identity| identity.is_backend())
     }
 
+    /// While this holds, nothing is started or delivered.
+    pub(super) fn is_asking(&self) -> bool {
+        self.asking.is_some()
+    }
+
     pub(super) fn deadline(&self) -> Option<Instant> {
         match self.state {
-            State::Greeting { deadline } => Some(deadline),
+            State::Greeting { deadline, .. } => Some(deadline),
             State::SignedIn { expires, .. } => expires,
         }
     }
 
-    /// Fails once the deadline has passed.
-    pub(super) fn check(&self, now: Instant) -> Result<(), Error> {
-        match self.state {
-            _ if self.deadline().is_none_or(|deadline| now < deadline) => Ok(()),
-            State::Greeting { .. } => {
-                Err(Error::new(ErrorCode::Timeout, "no `hello` came in time (limits.hello_timeout)"))
-            }
-            State::SignedIn { .. } => {
-                Err(Error::new(ErrorCode::TokenExpired, "the token has expired; come back with a new one"))
-            }
+    /// Fails once the deadline has passed, unless the backend can be asked again.
+    pub(super) fn check(&mut self, node: &Arc<Node>, now: Instant) -> Result<(), Error> {
+        if self.deadline().is_none_or(|deadline| now < deadline) {
+            return Ok(());
         }
+        let State::SignedIn { identity, expires } = &mut self.state else {
+            return Err(Error::new(ErrorCode::Timeout, "no `hello` came in time (limits.hello_timeout)"));
+        };
+        let Some(forwarded) = identity.forwarded().cloned() else {
+            return Err(Error::new(ErrorCode::TokenExpired, "the token has expired; come back with a new one"));
+        };
+        *expires = None;
+        // An `auth` that is under way renews it as well.
+        if self.asking.is_none() {
+            self.ask(node, Occasion::Renewal, Credential { forwarded: Some(forwarded), ..Credential::default() });
+        }
+        Ok(())
     }
 
-    pub(super) fn hello(
-        &mut self,
-        node: &Node,
-        hello: &Hello,
-        carrier: Carrier,
-        now: Instant,
-    ) -> Result<Welcome, Error> {
-        let identity = node.auth.identify(hello.token.as_deref())?;
-        if hello.user.is_some() && hello.user.as_ref() != identity.user() {
-            return Err(Error::new(ErrorCode::UserMismatch, "the credential is not that of the `user` in `hello`"));
+    /// Fails if the user has been revoked since the last call. If any revocation has come, answers since when.
+    pub(super) fn check_revocations(&mut self, node: &Node) -> Result<Option<Generation>, Error> {
+        let (seen, latest) = (self.seen, node.revocations.generation());
+        let Some(user) = self.identity().and_then(|identity| identity.user()).filter(|_| latest != seen) else {
+            return Ok(None);
+        };
+        if node.revocations.since(user, None, seen) {
+            return Err(auth::revoked());
         }
+        self.seen = latest;
+        Ok(Some(seen))
+    }
+
+    pub(super) fn hello(&mut self, node: &Arc<Node>, hello: Hello, reference: Option<Ref>, carrier: Carrier) {
+        let State::Greeting { forwarded, .. } = &mut self.state else { return };
+        let credential = Credential { bearer: hello.token, forwarded: forwarded.take(), user: hello.user };
         if let Some(client) = hello.client.as_ref().filter(|_| carrier.is_request()) {
             self.registration.share_with(client);
         }
-        let welcome = self.sign_in(node, Arc::new(identity), now);
-        if carrier != Carrier::Poll {
-            self.take_place(node)?;
-        }
-        Ok(welcome)
+        self.ask(node, Occasion::Hello(reference), credential);
+    }
+
+    pub(super) fn auth(&mut self, node: &Arc<Node>, token: String, reference: Option<Ref>) {
+        self.ask(node, Occasion::Auth(reference), Credential { bearer: Some(token), ..Credential::default() });
+    }
+
+    /// Signs in with the credential that is being checked, once that is done. Pending too if there is none.
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        node: &Node,
+        carrier: Carrier,
+    ) -> Poll<Result<(Occasion, Welcome), Unreadable>> {
+        let Some(asking) = &mut self.asking else { return Poll::Pending };
+        let identity = ready!(asking.identity.poll_unpin(cx));
+        let occasion = self.asking.take().expect("it was just polled").occasion;
+        Poll::Ready(match (identity.and_then(|identity| self.sign_in(node, identity, carrier)), occasion) {
+            (Ok(welcome), occasion) => Ok((occasion, welcome)),
+            (Err(error), Occasion::Hello(reference) | Occasion::Auth(reference)) => {
+                Err(Unreadable { reference, channel: None, error })
+            }
+            (Err(error), Occasion::Renewal) if error.retry => Err(error.into()),
+            // The browser may have newer cookies than those that it opened this connection with.
+            (Err(_), Occasion::Renewal) => {
+                Err(Error::new(ErrorCode::TokenExpired, "these cookies no longer hold; come back with new ones").into())
+            }
+        })
     }
 
     /// Counts the connection as one of its user's, unless it is counted already.
@@ -85,23 +154,35 @@ impl Session {
         identity.user().map_or(Ok(()), |user| self.registration.count_as(user, node.config.limits.connections_per_user))
     }
 
-    pub(super) fn auth(&mut self, node: &Node, token: &str, now: Instant) -> Result<(Welcome, Arc<Identity>), Error> {
-        let new = Arc::new(node.auth.identify(Some(token))?);
-        if !self.identity().is_some_and(|old| old.user() == new.user() && old.is_backend() == new.is_backend()) {
-            return Err(Error::new(ErrorCode::UserMismatch, "`auth` cannot change the user; open a new connection"));
-        }
-        Ok((self.sign_in(node, new.clone(), now), new))
+    fn ask(&mut self, node: &Arc<Node>, occasion: Occasion, credential: Credential) {
+        let node = node.clone();
+        let identity = async move { auth::identify(&node, credential).await }.boxed();
+        self.asking = Some(Box::new(Asking { occasion, identity }));
     }
 
-    fn sign_in(&mut self, node: &Node, identity: Arc<Identity>, now: Instant) -> Welcome {
+    fn sign_in(&mut self, node: &Node, new: Identity, carrier: Carrier) -> Result<Welcome, Error> {
+        match self.identity() {
+            Some(old) if old.user() == new.user() && old.is_backend() == new.is_backend() => {}
+            Some(_) => {
+                return Err(Error::new(
+                    ErrorCode::UserMismatch,
+                    "`auth` cannot change the user; open a new connection",
+                ));
+            }
+            None => self.seen = node.revocations.generation(),
+        }
+        // Again, for one that came just before `seen` was taken.
+        if node.revocations.cover(&new, None) {
+            return Err(auth::revoked());
+        }
         let (time, limits) = (node.clock.now_ms(), &node.config.limits);
-        let expires_in_ms = identity.expires_ms().map(|expires| expires.saturating_sub(time).min(LONGEST_LIFE_MS));
+        let life_ms = new.expires_ms().map(|expires| expires.saturating_sub(time).clamp(1, LONGEST_LIFE_MS));
         let welcome = Welcome {
-            user: identity.user().cloned(),
+            user: new.user().cloned(),
             time,
             heartbeat_ms: node.config.heartbeat.as_millis() as u64,
             dedupe_ms: node.store.policy().dedupe_window.as_millis() as u64,
-            expires_in_ms,
+            expires_in_ms: life_ms.filter(|_| new.forwarded().is_none()),
             limits: Limits {
                 message_bytes: limits.message_size,
                 message_depth: limits.message_depth,
@@ -110,7 +191,11 @@ impl Session {
                 subscriptions: limits.subscriptions,
             },
         };
-        self.state = State::SignedIn { identity, expires: expires_in_ms.map(|life| now + Duration::from_millis(life)) };
-        welcome
+        let expires = life_ms.map(|life| Instant::now() + Duration::from_millis(life));
+        self.state = State::SignedIn { identity: Arc::new(new), expires };
+        if carrier != Carrier::Poll {
+            self.take_place(node)?;
+        }
+        Ok(welcome)
     }
 }

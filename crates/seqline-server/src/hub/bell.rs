@@ -1,6 +1,10 @@
 //! How the hub tells a connection which of its subscriptions have news.
 
-use std::{collections::VecDeque, task::Waker};
+use std::{
+    collections::VecDeque,
+    sync::atomic::{AtomicBool, Ordering},
+    task::Waker,
+};
 
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
@@ -10,6 +14,7 @@ use parking_lot::Mutex;
 pub(crate) struct Bell {
     rung: Mutex<Vec<usize>>,
     waker: AtomicWaker,
+    dismissed: AtomicBool,
 }
 
 impl Bell {
@@ -21,6 +26,16 @@ impl Bell {
 
     pub(crate) fn wake(&self) {
         self.waker.wake();
+    }
+
+    /// Tells the connection to end.
+    pub(crate) fn dismiss(&self) {
+        self.dismissed.store(true, Ordering::Release);
+        self.wake();
+    }
+
+    pub(crate) fn is_dismissed(&self) -> bool {
+        self.dismissed.load(Ordering::Acquire)
     }
 
     /// Has the next ring wake this task. Call it before looking at what it may announce.

@@ -36,6 +36,8 @@ struct State {
     any_ahead: AtomicBool,
     /// Counts polls and rebuilds. After either, a reader ahead of the ring has its cursor checked.
     doubts: u64,
+    /// Counts erasures. A page that was read before one is not kept.
+    erasures: u64,
     /// The ring's head at the last tidying, and whether the feed was unused then.
     aged_seq: u64,
     unused: bool,
@@ -129,10 +131,25 @@ impl Feed {
         state.trim_to(bounds.floor);
     }
 
-    pub(super) fn shelve(&self, page: Arc<Run>) {
+    pub(super) fn erasures(&self) -> u64 {
+        self.state.read().erasures
+    }
+
+    /// Keeps a page whose read began after this many erasures.
+    pub(super) fn shelve(&self, page: Arc<Run>, erasures: u64) {
         let mut state = self.state.write();
-        state.shelf.truncate(SHELF_PAGES - 1);
-        state.shelf.push_front(page);
+        if state.erasures == erasures {
+            state.shelf.truncate(SHELF_PAGES - 1);
+            state.shelf.push_front(page);
+        }
+    }
+
+    /// Drops every frame, so that readers who are behind get what the store has now.
+    pub(super) fn forget(&self) {
+        let state = &mut *self.state.write();
+        state.ring.drop_through(state.ring.head().seq());
+        state.shelf.clear();
+        state.erasures += 1;
     }
 
     pub(super) fn polled(&self, before: Cursor, bounds: Bounds) {

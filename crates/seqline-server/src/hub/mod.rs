@@ -12,7 +12,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use parking_lot::{Mutex, RwLock};
 use seqline_protocol::{Bounds, Channel, Cursor, Message};
-use seqline_store::{Listener, Store};
+use seqline_store::Store;
 use tokio::sync::Notify;
 
 pub(crate) use bell::Bell;
@@ -35,15 +35,7 @@ pub(crate) struct Hub {
 
 impl Hub {
     pub(crate) fn new(store: Arc<dyn Store>, limits: Limits) -> Arc<Self> {
-        let hub = Arc::new(Self {
-            store,
-            limits,
-            feeds: RwLock::default(),
-            suspects: Mutex::default(),
-            suspected: Notify::new(),
-        });
-        hub.store.listen(Arc::downgrade(&hub) as _);
-        hub
+        Arc::new(Self { store, limits, feeds: RwLock::default(), suspects: Mutex::default(), suspected: Notify::new() })
     }
 
     /// Drops a deleted channel's frames, so that nobody who is behind still gets them.
@@ -51,6 +43,11 @@ impl Hub {
         if let Some(feed) = self.find(channel) {
             feed.trim_to(bounds.floor);
         }
+    }
+
+    /// Drops a channel's frames, one of which has been erased, without waiting for the notification.
+    pub(crate) fn erased(&self, channel: &Channel) {
+        self.find(channel).inspect(|feed| feed.forget());
     }
 
     /// Compares every ring with the store, which catches a lost last notification and a rewind.
@@ -115,18 +112,20 @@ impl Hub {
         };
         self.find(channel).unwrap_or_else(|| self.feeds.write().entry(channel.clone()).or_insert_with(new).clone())
     }
-}
 
-impl Listener for Hub {
-    fn appended(&self, previous: Cursor, messages: Vec<Message>) {
-        if let Some(feed) = messages.first().and_then(|message| self.find(&message.channel))
-            && !feed.notified(Run::encode(previous, messages))
-        {
+    /// As [`seqline_store::Listener::appended`].
+    pub(crate) fn appended(&self, previous: Cursor, messages: Vec<Message>) {
+        let Some(feed) = messages.first().and_then(|message| self.find(&message.channel)) else { return };
+        if messages.iter().any(|message| message.target.is_some()) {
+            feed.forget();
+        }
+        if !feed.notified(Run::encode(previous, messages)) {
             self.doubt(&feed.channel);
         }
     }
 
-    fn doubt(&self, channel: &Channel) {
+    /// Has the channel's ring compared with the store soon.
+    pub(crate) fn doubt(&self, channel: &Channel) {
         self.suspects.lock().insert(channel.clone());
         self.suspected.notify_one();
     }

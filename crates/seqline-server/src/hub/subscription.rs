@@ -112,14 +112,14 @@ impl Hub {
         if feed.reach(cursor).is_some() {
             return Ok(Found::Served);
         }
-        let (max_messages, max_bytes) = (self.limits.page_messages, self.limits.page_size);
+        let (max_messages, max_bytes, erasures) = (self.limits.page_messages, self.limits.page_size, feed.erasures());
         let read =
             self.read(feed, Query { start: Start::After(After::Cursor(cursor)), max_messages, max_bytes }).await?;
         // A first load begins `last` behind, which must not count against it.
         match within(read, fallback.max_behind.map(|bound| bound.saturating_add(fallback.last.unwrap_or(0)))) {
             Ok(slice) => {
                 let page = Arc::new(Run::encode(slice.previous, slice.messages));
-                feed.shelve(page.clone());
+                feed.shelve(page.clone(), erasures);
                 Ok(Found::Page(page))
             }
             Err(lost) => Ok(Found::Reset(lost.reason, self.restart(feed, lost, fallback).await?.0)),

@@ -123,7 +123,7 @@ async fn every_refusal_has_its_status_and_the_one_shape() {
         ("GET", "/v1/channels/secret", &alice, "", "403 forbidden"),
         ("DELETE", "/v1/channels/room:a", &alice, "", "403 forbidden"),
         ("GET", "/v1/channels/a%2Fb", API_KEY, "", "400 bad_channel"),
-        ("GET", "/v1/channels/%FF", API_KEY, "", "400 bad_channel"),
+        ("GET", "/v1/channels/%FF", API_KEY, "", "400 bad_request"),
         ("GET", "/v1/channels/a/messages?after=7", API_KEY, "", "400 bad_cursor"),
         ("GET", "/v1/channels/a/messages?limit=many", API_KEY, "", "400 bad_request"),
         ("GET", "/v1/channels/a/messages?after=7-000000000000", API_KEY, "", "410 rewound"),

@@ -3,6 +3,7 @@
 mod access;
 mod http;
 mod liveness;
+mod outside;
 mod reading;
 mod sending;
 mod transports;

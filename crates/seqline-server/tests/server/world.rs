@@ -1,6 +1,6 @@
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
-use seqline_server::{Config, Listeners, Server};
+use seqline_server::{Config, Listeners, Server, Webhook};
 use seqline_store::{Policy, Store};
 use seqline_testkit::{API_KEY, Faults, Link, MemoryStore, TOKEN_SECRET, token, tokio_clock};
 use serde_json::{Value, json};
@@ -32,7 +32,16 @@ impl World {
     pub(crate) fn with(adjust: impl FnOnce(&mut Config, &mut Policy)) -> Self {
         let (mut config, mut policy) = (Config::new(API_KEY, TOKEN_SECRET), Policy::default());
         adjust(&mut config, &mut policy);
-        let store = MemoryStore::new(policy, tokio_clock(), 1);
+        policy.taps = config.webhooks.iter().map(Webhook::tap).collect();
+        Self::on(MemoryStore::new(policy, tokio_clock(), 1), config)
+    }
+
+    /// Another server, on the same store.
+    pub(crate) fn restarted(&self) -> Self {
+        Self::on(self.store.reopened(), self.config.clone())
+    }
+
+    fn on(store: MemoryStore, config: Config) -> Self {
         let server = Server::new(config.clone(), Arc::new(store.clone()));
         let keeper = server.clone();
         tokio::spawn(async move { keeper.keep_house().await });

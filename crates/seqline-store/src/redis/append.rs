@@ -15,7 +15,7 @@ use seqline_protocol::Channel;
 use tokio::sync::oneshot;
 
 use super::{
-    RedisOptions, Shared,
+    RedisOptions, Shared, backlog,
     deployment::{Line, Primary},
     format::{self, damaged},
     scripts::APPEND,
@@ -92,25 +92,33 @@ impl Lanes {
     }
 }
 
-async fn call(shared: &Shared, channel: &Channel, batches: Vec<Batch>) -> Result<Vec<Outcome>, StoreError> {
-    let Shared { deployment, keys, policy, clock, .. } = shared;
+async fn call(shared: &Arc<Shared>, channel: &Channel, batches: Vec<Batch>) -> Result<Vec<Outcome>, StoreError> {
+    let Shared { deployment, keys, policy, clock, .. } = &**shared;
     let now_ms = clock.now_ms();
     let cutoff = policy.dedupe_cutoff(now_ms);
     let record_ms = (policy.dedupe_window + CLOCK_MARGIN.min(policy.dedupe_window)).as_millis() as u64;
     let records = batches.iter().flat_map(|Batch { sender, drafts, .. }| {
         drafts.iter().map(|draft| keys.record(channel, sender.as_ref(), &draft.message.id))
     });
-    let (slot, mut call) = keys.call(&APPEND, channel, &records.collect::<Vec<_>>());
-    call.arg(keys.topic(channel)).arg(now_ms).arg(cutoff).arg(record_ms).arg(fastrand::u64(..));
+    let mut more_keys: Vec<_> = policy.taps_on(channel).map(|tap| keys.partition(channel).backlog(tap)).collect();
+    let taps = more_keys.len();
+    more_keys.extend(records);
+    let (slot, mut call) = keys.call(&APPEND, channel, &more_keys);
+    call.arg(keys.topic(channel)).arg(now_ms).arg(cutoff).arg(record_ms).arg(fastrand::u64(..)).arg(taps);
     let mut asked = Vec::new();
     for draft in batches.into_iter().flat_map(|batch| batch.drafts) {
         let (digest, obstacle) = (draft.digest(), draft.obstacle(cutoff));
-        call.arg(format!("{digest:x}")).arg(if obstacle.is_none() { format::body(draft) } else { String::new() });
-        asked.push((digest, obstacle));
+        let target = draft.target().map(|target| target.to_string());
+        asked.push((digest, obstacle.or(target.is_some().then_some(Outcome::Absent))));
+        let body = if obstacle.is_none() { format::body(draft, channel) } else { String::new() };
+        call.arg(format!("{digest:x}")).arg(body).arg(target.unwrap_or_default());
     }
 
     let (answers, primary): (String, _) = deployment.call_and_tell(slot, Line::Writes, &call).await?;
     confirm(shared, &primary).await?;
+    if taps > 0 {
+        backlog::hint(shared, channel);
+    }
     let mut answers = answers.lines();
     let outcome =
         |(digest, obstacle): (i64, Option<Outcome>)| match answers.next().and_then(|it| it.split_at_checked(1)) {

@@ -7,6 +7,8 @@ use crate::{Draft, Record, StoreError};
 
 /// The version of this format and of the keys' names.
 pub(super) const VERSION: u32 = 1;
+/// Begins a broadcast, which shares its pub/sub channel with notifications.
+pub(super) const BROADCAST: &str = "!";
 
 /// A channel's field in its partition's hash. The default stands for an unused channel.
 #[derive(Clone, Copy, Debug, Default)]
@@ -17,12 +19,16 @@ pub(super) struct State {
     pub(super) oldest_time: u64,
 }
 
-/// The part of a message that Lua never looks into: JSON on one line.
+/// JSON on one line. Lua never parses it, and only cuts `data` off the end to erase it.
 #[derive(Serialize, Deserialize)]
 struct Body {
     id: MessageId,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     from: Option<UserId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kind: Option<Box<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    target: Option<Cursor>,
     data: Data,
 }
 
@@ -44,8 +50,14 @@ pub(super) fn damaged() -> StoreError {
     StoreError("Redis holds something that Seqline did not write".into())
 }
 
-pub(super) fn body(Draft { message, from, .. }: Draft) -> String {
-    serde_json::to_string(&Body { id: message.id, from, data: message.data }).expect("names and data are JSON")
+pub(super) fn body(draft: Draft, channel: &Channel) -> String {
+    let unplaced = Record { cursor: Cursor::START, time: 0, digest: 0 };
+    let Message { id, from, kind, target, data, .. } = draft.into_message(channel.clone(), unplaced);
+    serde_json::to_string(&Body { id, from, kind, target, data }).expect("names and data are JSON")
+}
+
+pub(super) fn cursor(text: &str) -> Result<Cursor, StoreError> {
+    Words(text).cursor()
 }
 
 pub(super) fn state(text: &str) -> Result<State, StoreError> {
@@ -62,15 +74,15 @@ pub(super) fn record(text: &str) -> Result<Record, StoreError> {
 pub(super) fn message(channel: &Channel, line: &str) -> Result<Message, StoreError> {
     let mut words = Words(line);
     let (cursor, time) = (words.cursor()?, words.number(10)?);
-    let Body { id, from, data } = serde_json::from_str(words.0).map_err(|_| damaged())?;
+    let Body { id, from, kind, target, data } = serde_json::from_str(words.0).map_err(|_| damaged())?;
     let mut message = Message::new(channel.clone(), cursor, id, time, data);
-    message.from = from;
+    (message.from, message.kind, message.target) = (from, kind, target);
     Ok(message)
 }
 
 /// A notification: the cursor before its messages, and then a line for each.
 pub(super) fn news(channel: &Channel, text: &str) -> Result<(Cursor, Vec<Message>), StoreError> {
     let mut lines = text.lines();
-    let previous = Words(lines.next().unwrap_or_default()).cursor()?;
+    let previous = cursor(lines.next().unwrap_or_default())?;
     Ok((previous, lines.map(|line| message(channel, line)).collect::<Result<_, _>>()?))
 }

@@ -54,8 +54,9 @@ impl Keys {
     /// A call of a script that begins with `channel.lua`. Its own arguments are still to be added.
     pub(super) fn call(&self, script: &Script, channel: &Channel, more_keys: &[String]) -> (Slot, Cmd) {
         let Partition { slot, heads, stem } = self.partition(channel);
-        let mut call = script.call(2 + more_keys.len());
-        call.arg(heads).arg([stem, "log:", channel.as_str()].concat()).arg(more_keys).arg(channel.as_str());
+        let mut call = script.call(3 + more_keys.len());
+        let own = ["log:", "erased:"].map(|kind| [stem, kind, channel.as_str()].concat());
+        call.arg(heads).arg(&own).arg(more_keys).arg(channel.as_str());
         (*slot, call)
     }
 
@@ -71,6 +72,13 @@ impl Keys {
     }
 }
 
+impl Partition {
+    /// The hash that has a tap's position in each of its channels where that is behind.
+    pub(super) fn backlog(&self, tap: &str) -> String {
+        [&self.stem, "backlog:", tap].concat()
+    }
+}
+
 pub(super) fn channel_of_topic(topic: &[u8]) -> Option<Channel> {
-    str::from_utf8(topic).ok()?.rsplit_once('/')?.1.parse().ok()
+    Channel::from_store(str::from_utf8(topic).ok()?.rsplit_once('/')?.1).ok()
 }

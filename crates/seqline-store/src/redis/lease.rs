@@ -6,26 +6,21 @@ use super::{
     deployment::{Deployment, Line, Slot},
     scripts::LEASE,
 };
-use crate::StoreError;
+use crate::{Hold, StoreError};
 
 pub(super) struct Lease {
     key: String,
     holder: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Hold {
-    /// Another node has it.
-    Denied,
-    /// It is ours now, but another node may have had it since our last claim.
-    Gained,
-    /// It has been ours since our last claim.
-    Kept,
-}
-
 impl Lease {
     pub(super) fn new(key: String) -> Self {
         Self { key, holder: fastrand::u64(..) }
+    }
+
+    /// Another lease, for the same holder.
+    pub(super) fn sibling(&self, key: String) -> Self {
+        Self { key, holder: self.holder }
     }
 
     /// Takes or renews the lease, to last for `term` from now.

@@ -3,6 +3,7 @@
 //! `keys.rs` and `format.rs` say what is stored, and `lua/` is all that changes it.
 
 mod append;
+mod backlog;
 mod deployment;
 mod format;
 mod ingest;
@@ -38,7 +39,9 @@ pub use self::{
     options::{RedisError, RedisOptions},
     url::RedisUrl,
 };
-use crate::{Batch, Clock, Listener, Outcome, Pending, Policy, Query, Read, Store, StoreError};
+use crate::{
+    Batch, Clock, Hold, Listener, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Store, StoreError, Taps,
+};
 
 /// A store in Redis or Valkey: standalone, behind Sentinels, or a Cluster.
 #[derive(Clone)]
@@ -52,6 +55,7 @@ struct Shared {
     clock: Clock,
     lanes: Lanes,
     news: News,
+    hints: backlog::Hints,
     sweeping: Lease,
     /// Ends the tasks that keep the connections up.
     running: DropGuard,
@@ -65,7 +69,8 @@ impl RedisStore {
         let deployment = Deployment::connect(url, options.timeout, running.token().clone()).await?;
         let news = News::start(deployment.clone(), keys.clone(), running.token().clone());
         let (lanes, sweeping) = (Lanes::default(), Lease::new(keys.global("lease:sweep")));
-        let shared = Shared { deployment, keys, options, policy, clock, lanes, news, sweeping, running };
+        let hints = backlog::Hints::default();
+        let shared = Shared { deployment, keys, options, policy, clock, lanes, news, hints, sweeping, running };
         inspect::inspect(&shared).await?;
         Ok(Self(Arc::new(shared)))
     }
@@ -144,6 +149,37 @@ impl Store for RedisStore {
             shared.running.token().cancel();
             Ok(())
         })
+    }
+}
+
+impl Nodes for RedisStore {
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    fn broadcast(&self, channel: &Channel, text: String) -> Pending<usize> {
+        let channel = channel.clone();
+        self.run(async move |shared| news::broadcast(&shared, &channel, &text).await)
+    }
+
+    fn claim(&self, job: &str, term: Duration) -> Pending<Hold> {
+        let lease = self.0.sweeping.sibling(self.0.keys.global(&format!("lease:{job}")));
+        self.run(async move |shared| lease.claim(&shared.deployment, term).await)
+    }
+}
+
+impl Taps for RedisStore {
+    fn backlog(&self, tap: &str, among: Option<Vec<Channel>>) -> Pending<Positions> {
+        let tap = tap.to_owned();
+        self.run(async move |shared| match among {
+            Some(channels) => backlog::among(&shared, &tap, channels).await,
+            None => backlog::all(&shared, &tap).await,
+        })
+    }
+
+    fn advance(&self, tap: &str, positions: Positions) -> Pending<()> {
+        let tap = tap.to_owned();
+        self.run(async move |shared| backlog::advance(&shared, &tap, positions).await)
     }
 }
 

@@ -20,12 +20,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    deployment::Deployment,
+    Shared,
+    deployment::{Deployment, Line},
     format,
     keys::{Keys, channel_of_topic},
     url::Address,
 };
-use crate::Listener;
+use crate::{Listener, StoreError};
 
 /// How often links are pinged, and unconfirmed subscriptions asked for again.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -94,7 +95,11 @@ impl News {
         let channel = bytes(0).and_then(channel_of_topic);
         let event = match kind {
             PushKind::SMessage => {
-                let (previous, messages) = format::news(&channel?, str::from_utf8(bytes(1)?).ok()?).ok()?;
+                let (channel, text) = (channel?, str::from_utf8(bytes(1)?).ok()?);
+                if let Some(text) = text.strip_prefix(format::BROADCAST) {
+                    return self.listener().map(|listener| listener.heard(&channel, text));
+                }
+                let (previous, messages) = format::news(&channel, text).ok()?;
                 return self.listener().map(|listener| listener.appended(previous, messages));
             }
             PushKind::SSubscribe => Event::Subscribed(link, channel?),
@@ -104,6 +109,11 @@ impl News {
         };
         self.events.send(event).ok()
     }
+}
+
+pub(super) async fn broadcast(shared: &Shared, channel: &Channel, text: &str) -> Result<usize, StoreError> {
+    let publish = cmd("SPUBLISH").arg(shared.keys.topic(channel)).arg([format::BROADCAST, text].concat()).take();
+    shared.deployment.call(shared.keys.partition(channel).slot, Line::Reads, &publish).await
 }
 
 impl Subscriber {

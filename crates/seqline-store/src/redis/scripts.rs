@@ -26,6 +26,8 @@ pub(super) static DELETE: LazyLock<Script> =
     script!("#!lua flags=allow-oom\n", include_str!("lua/channel.lua"), include_str!("lua/delete.lua"));
 pub(super) static TRIM: LazyLock<Script> =
     script!("#!lua flags=allow-oom\n", include_str!("lua/channel.lua"), include_str!("lua/trim.lua"));
+pub(super) static ADVANCE: LazyLock<Script> =
+    script!("#!lua flags=allow-oom\n", include_str!("lua/channel.lua"), include_str!("lua/advance.lua"));
 pub(super) static LEASE: LazyLock<Script> = script!("#!lua flags=allow-oom\n", include_str!("lua/lease.lua"));
 
 impl Script {
@@ -43,7 +45,7 @@ impl Script {
 
 /// The commands that teach Redis every script. It forgets them in a restart or a failover.
 pub(super) fn loads() -> impl Iterator<Item = Cmd> {
-    [&APPEND, &PROBE, &READ, &DELETE, &TRIM, &LEASE]
+    [&APPEND, &PROBE, &READ, &DELETE, &TRIM, &ADVANCE, &LEASE]
         .into_iter()
         .map(|it| cmd("SCRIPT").arg("LOAD").arg(it.source).take())
 }

@@ -11,10 +11,9 @@ use super::{
     deployment::{Line, Slot},
     format::{self, State, VERSION},
     keys::Partition,
-    lease::Hold,
     scripts::TRIM,
 };
-use crate::{Policy, StoreError};
+use crate::{Hold, Policy, StoreError};
 
 /// How long after it was due a sweep is left to the node that did the last one.
 const GRACE: Duration = Duration::from_secs(10);
@@ -49,7 +48,7 @@ async fn sweep_partition(shared: &Shared, partition: &Partition) -> Result<u32, 
         let now_ms = shared.clock.now_ms();
         for [channel, state] in fields.as_chunks().0 {
             count += 1;
-            if let (Ok(channel), Ok(state)) = (channel.parse(), format::state(state))
+            if let (Ok(channel), Ok(state)) = (Channel::from_store(channel), format::state(state))
                 && is_due(&channel, state, &shared.policy, now_ms)
             {
                 trim(shared, &channel, now_ms).await?;

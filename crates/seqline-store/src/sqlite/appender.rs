@@ -6,6 +6,7 @@ use seqline_protocol::{Channel, Cursor, Message, UserId};
 use super::{
     chain::STRIDE,
     channels::{self, Head, Unsaved, UnsavedHeads, cursor_at},
+    erase,
 };
 use crate::{Batch, Draft, Outcome, Record, next_cursor};
 
@@ -42,8 +43,8 @@ impl<'a> Appender<'a> {
              ON CONFLICT DO UPDATE SET digest = ?4, seq = ?5, mark = ?6, time = ?7 WHERE time < ?8",
         )?;
         let insert = db.prepare_cached(
-            "INSERT INTO log (position, previous, seq, mark, time, channel, id, author, data)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO log (position, previous, seq, mark, time, channel, id, author, kind, target, data)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?;
         Ok(Self { db, claim, insert, committed, staged: UnsavedHeads::new(), last_position, now_ms, dedupe_cutoff })
     }
@@ -56,9 +57,12 @@ impl<'a> Appender<'a> {
         };
         let mut appended = Appended { outcomes: Vec::new(), previous: head.cursor, messages: Vec::new() };
         for draft in drafts {
-            let outcome = self.claim(&channel, sender, &draft, head.cursor)?;
+            let erased = draft.target().map(|target| erase::find(self.db, &channel, head, target)).transpose()?;
+            let obstacle = draft.obstacle(self.dedupe_cutoff).or((erased == Some(None)).then_some(Outcome::Absent));
+            let outcome = self.claim(&channel, sender, &draft, obstacle, head.cursor)?;
             appended.outcomes.push(outcome);
             if let Outcome::Stored(record) = outcome {
+                erased.flatten().map(|position| erase::blank(self.db, position)).transpose()?;
                 let message = draft.into_message(channel.clone(), record);
                 head = self.insert(&message, head)?;
                 appended.messages.push(message);
@@ -76,9 +80,15 @@ impl<'a> Appender<'a> {
     }
 
     /// Writes the draft's dedupe record, unless it has one or may not be stored.
-    fn claim(&mut self, channel: &Channel, sender: &str, draft: &Draft, head: Cursor) -> Result<Outcome> {
+    fn claim(
+        &mut self,
+        channel: &Channel,
+        sender: &str,
+        draft: &Draft,
+        obstacle: Option<Outcome>,
+        head: Cursor,
+    ) -> Result<Outcome> {
         let (id, channel, digest) = (draft.message.id.as_str(), channel.as_str(), draft.digest());
-        let obstacle = draft.obstacle(self.dedupe_cutoff);
         if obstacle.is_none() {
             let (cursor, time) = (next_cursor(head, fastrand::u64(..)), self.now_ms);
             let record = params![id, channel, sender, digest, cursor.seq(), cursor.mark(), time, self.dedupe_cutoff];
@@ -110,6 +120,8 @@ impl<'a> Appender<'a> {
             channel,
             id,
             author,
+            message.kind,
+            message.target.map(|target| target.to_string()),
             data
         ])?;
         if seq.is_multiple_of(STRIDE) {

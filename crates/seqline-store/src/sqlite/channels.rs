@@ -51,8 +51,20 @@ pub(super) fn cursor_at(row: &Row<'_>, column: usize) -> Result<Cursor> {
 
 /// The name or data in this column.
 pub(super) fn parsed_at<T: FromStr<Err = Error>>(row: &Row<'_>, column: usize) -> Result<T> {
+    read_at(row, column, str::parse)
+}
+
+pub(super) fn optional_at<T: FromStr<Err = Error>>(row: &Row<'_>, column: usize) -> Result<Option<T>> {
+    row.get_ref(column)?.as_str_or_null()?.map(|_| parsed_at(row, column)).transpose()
+}
+
+pub(super) fn channel_at(row: &Row<'_>, column: usize) -> Result<Channel> {
+    read_at(row, column, Channel::from_store)
+}
+
+fn read_at<T>(row: &Row<'_>, column: usize, read: impl FnOnce(&str) -> Result<T, Error>) -> Result<T> {
     let damaged = |error: Error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into());
-    row.get_ref(column)?.as_str()?.parse().map_err(damaged)
+    read(row.get_ref(column)?.as_str()?).map_err(damaged)
 }
 
 pub(super) fn load(db: &Connection, channel: &Channel) -> Result<State> {
@@ -88,7 +100,7 @@ pub(super) fn recover(db: &Connection, through: u64) -> Result<UnsavedHeads> {
     let mut rows = select.query([through])?;
     while let Some(row) = rows.next()? {
         let head = Head { cursor: cursor_at(row, 1)?, position: row.get(3)?, time: row.get(4)? };
-        advance(&mut heads, parsed_at(row, 0)?, Unsaved { head, since: head.time });
+        advance(&mut heads, channel_at(row, 0)?, Unsaved { head, since: head.time });
     }
     Ok(heads)
 }

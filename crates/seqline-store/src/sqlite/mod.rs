@@ -3,9 +3,11 @@
 //! `migrations/1.sql` explains the tables.
 
 mod appender;
+mod backlog;
 mod chain;
 mod channels;
 mod checkpoint;
+mod erase;
 mod expire;
 mod open;
 mod pace;
@@ -26,7 +28,7 @@ use seqline_protocol::{Bounds, Channel};
 pub use open::OpenError;
 
 use self::{checkpoint::Checkpointer, queue::Queue, reader::Readers, writer::Writer};
-use crate::{Batch, Clock, Listener, Outcome, Pending, Policy, Query, Read, Store, StoreError};
+use crate::{Batch, Clock, Listener, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Store, StoreError, Taps};
 
 /// Looking for channels to trim may take one part in this many of the time.
 const REST_FACTOR: u32 = 100;
@@ -112,6 +114,33 @@ impl Store for SqliteStore {
             queue.close().await;
             Ok(())
         })
+    }
+}
+
+impl Nodes for SqliteStore {
+    fn broadcast(&self, channel: &Channel, text: String) -> Pending<usize> {
+        let listeners = self.queue.listener().map(|listener| listener.heard(channel, &text)).iter().count();
+        Box::pin(async move { Ok(listeners) })
+    }
+}
+
+impl Taps for SqliteStore {
+    fn backlog(&self, tap: &str, among: Option<Vec<Channel>>) -> Pending<Positions> {
+        let tap = tap.to_owned();
+        if let Some(mut channels) = among {
+            channels.retain(|channel| self.policy.taps_on(channel).any(|name| name == tap));
+            return self.readers.backlog(tap, channels);
+        }
+        let (saved, read) = (self.queue.run(Writer::save_heads), self.readers.run(move |_, db| backlog::all(db, &tap)));
+        Box::pin(async {
+            saved.await?;
+            read.await
+        })
+    }
+
+    fn advance(&self, tap: &str, positions: Positions) -> Pending<()> {
+        let tap = tap.to_owned();
+        self.queue.run(move |writer| writer.advance(&tap, &positions))
     }
 }
 

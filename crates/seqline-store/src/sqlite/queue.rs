@@ -70,6 +70,10 @@ impl Queue {
         *self.listener.lock() = Some(listener);
     }
 
+    pub(super) fn listener(&self) -> Option<Arc<dyn Listener>> {
+        self.listener.lock().as_ref()?.upgrade()
+    }
+
     pub(super) fn append(&self, batch: Batch) -> Pending<Vec<Outcome>> {
         let (answer, answered) = oneshot::channel();
         match self.room.admit(&batch) {

@@ -8,11 +8,12 @@ use seqline_protocol::{Bounds, Channel, Message, ResetReason};
 use tokio::sync::Semaphore;
 
 use super::{
+    backlog,
     chain::{self, Link},
-    channels::{self, Head, State, UnsavedHeads, parsed_at},
+    channels::{self, Head, State, UnsavedHeads, optional_at, parsed_at},
     open,
 };
-use crate::{Lost, Pending, Query, Read, Slice, StoreError};
+use crate::{Lost, Pending, Positions, Query, Read, Slice, StoreError};
 
 pub(super) struct Readers {
     idle: Mutex<Vec<Connection>>,
@@ -41,6 +42,19 @@ impl Readers {
             let unsaved: Vec<_> = channels.iter().map(|channel| readers.unsaved_head(channel)).collect();
             let snapshot = db.transaction()?;
             channels.iter().zip(unsaved).map(|(channel, head)| Ok(state(&snapshot, channel, head)?.bounds())).collect()
+        })
+    }
+
+    /// The tap must read all of these channels.
+    pub(super) fn backlog(self: &Arc<Self>, tap: String, channels: Vec<Channel>) -> Pending<Positions> {
+        self.run(move |readers, db| {
+            let unsaved: Vec<_> = channels.iter().map(|channel| readers.unsaved_head(channel)).collect();
+            let (snapshot, mut positions) = (db.transaction()?, Vec::new());
+            for (channel, head) in channels.into_iter().zip(unsaved) {
+                let position = backlog::position(&snapshot, &tap, &channel, state(&snapshot, &channel, head)?.head)?;
+                positions.extend(position.map(|cursor| (channel, cursor)));
+            }
+            Ok(positions)
         })
     }
 
@@ -111,10 +125,10 @@ fn read(db: &Connection, channel: &Channel, state: State, query: Query) -> Resul
 }
 
 fn message(db: &Connection, channel: &Channel, Link { position, cursor, time, .. }: Link) -> Result<Message> {
-    db.prepare_cached("SELECT id, author, kind, data FROM log WHERE position = ?")?.query_row([position], |row| {
+    let mut select = db.prepare_cached("SELECT id, author, kind, data, target FROM log WHERE position = ?")?;
+    select.query_row([position], |row| {
         let mut message = Message::new(channel.clone(), cursor, parsed_at(row, 0)?, time, parsed_at(row, 3)?);
-        message.from = row.get_ref(1)?.as_str_or_null()?.map(|_| parsed_at(row, 1)).transpose()?;
-        message.kind = row.get(2)?;
+        (message.from, message.kind, message.target) = (optional_at(row, 1)?, row.get(2)?, optional_at(row, 4)?);
         Ok(message)
     })
 }

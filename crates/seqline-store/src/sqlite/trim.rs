@@ -11,7 +11,7 @@ use seqline_protocol::Channel;
 
 use super::{
     chain::{self, STRIDE},
-    channels::{self, State, parsed_at},
+    channels::{self, State, channel_at},
     pace::paced,
     queue::Queue,
     reader::Readers,
@@ -57,7 +57,7 @@ fn scan(db: &Connection, after: &str, policy: &Policy, now_ms: u64) -> Result<Sc
     let started = Instant::now();
     let mut select = db.prepare_cached("SELECT * FROM channels WHERE name > ? ORDER BY name LIMIT ?")?;
     let rows: Vec<(Channel, State)> = select
-        .query_map(params![after, SCAN_ROWS], |row| Ok((parsed_at(row, 0)?, State::from_row(row)?)))?
+        .query_map(params![after, SCAN_ROWS], |row| Ok((channel_at(row, 0)?, State::from_row(row)?)))?
         .collect::<Result<_>>()?;
     let last = rows.get(SCAN_ROWS - 1).map(|(channel, _)| channel.to_string());
     let due = rows

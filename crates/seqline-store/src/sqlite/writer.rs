@@ -8,10 +8,11 @@ use seqline_protocol::{Bounds, Channel};
 
 use super::{
     appender::{Appended, Appender},
+    backlog,
     channels::{self, UnsavedHeads},
     checkpoint::Checkpointer,
 };
-use crate::{Batch, Clock, Policy};
+use crate::{Batch, Clock, Policy, Positions, Tap};
 
 /// The most rows that a start after a crash reads to find the heads.
 const SAVE_HEADS_EVERY: u64 = 65_536;
@@ -35,7 +36,20 @@ impl Writer {
         let heads = channels::recover(&db, heads_through)?;
         let last_position = heads.values().map(|unsaved| unsaved.head.position).max().unwrap_or(heads_through);
         let unsaved = Arc::new(RwLock::new(heads));
-        Ok(Self { checkpointer, db, unsaved, policy, clock, heads_through, last_position, fault: None })
+        let mut writer = Self { checkpointer, db, unsaved, policy, clock, heads_through, last_position, fault: None };
+        writer.register_taps()?;
+        Ok(writer)
+    }
+
+    /// What a crash left unsaved is not owed to a tap that is new.
+    fn register_taps(&mut self) -> Result<()> {
+        let (known, policy) = (backlog::registered(&self.db)?, self.policy.clone());
+        let old: Vec<_> = policy.taps.iter().filter(|tap| known.contains(&tap.name)).cloned().collect();
+        if old.len() == known.len() && old.len() == policy.taps.len() {
+            return Ok(());
+        }
+        self.save_heads_for(&old)?;
+        self.transact(|db| backlog::register(db, &policy.taps))
     }
 
     /// Stores all the batches with one sync, or none of them.
@@ -68,10 +82,23 @@ impl Writer {
         })
     }
 
+    pub(super) fn advance(&mut self, tap: &str, positions: &Positions) -> Result<()> {
+        self.save_heads()?;
+        self.transact(|db| backlog::advance(db, tap, positions))
+    }
+
     pub(super) fn save_heads(&mut self) -> Result<()> {
+        self.save_heads_for(&self.policy.clone().taps)
+    }
+
+    fn save_heads_for(&mut self, taps: &[Tap]) -> Result<()> {
         let (unsaved, through) = (self.unsaved.clone(), self.last_position);
         if through > self.heads_through {
-            self.transact(|db| channels::save(db, &unsaved.read(), through))?;
+            self.transact(|db| {
+                let heads = unsaved.read();
+                backlog::fall_behind(db, taps, &heads)?;
+                channels::save(db, &heads, through)
+            })?;
             self.heads_through = through;
             let _freed_outside_the_lock = std::mem::take(&mut *unsaved.write());
         }

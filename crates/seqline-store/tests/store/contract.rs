@@ -1,6 +1,7 @@
 use futures_util::future::try_join_all;
 use seqline_protocol::{After, Bounds, Cursor, Message, ResetReason};
-use seqline_store::{Draft, Outcome, Query, Start};
+use seqline_store::{Batch, Draft, Intent, Outcome, Query, Start, reserved};
+use seqline_testkit::eventually;
 
 use crate::fixture::{EPOCH, Ear, Fixture, HOUR, Kind, after, batch, channel, draft, seqs, stored};
 
@@ -71,7 +72,7 @@ pub(crate) async fn a_resend_from_before_the_window_is_too_old(kind: Kind) {
 pub(crate) async fn a_lookup_finds_a_record_and_stores_nothing(kind: Kind) {
     let it = Fixture::new(kind).await;
     let head = it.fill("a", 1..=1).await[0];
-    let lookups = ["m1", "m2"].map(|id| Draft { lookup_only: true, ..draft(id, "1") });
+    let lookups = ["m1", "m2"].map(|id| Draft { intent: Intent::LookUp, ..draft(id, "1") });
     assert!(matches!(it.append("a", None, lookups.to_vec()).await[..], [Outcome::Duplicate(_), Outcome::Absent]));
     assert_eq!(it.bounds("a").await.head, head);
     assert_eq!(it.fill("a", 2..=2).await[0].seq(), 2);
@@ -198,4 +199,76 @@ pub(crate) async fn reads_are_whole_while_appends_and_trims_go_on(kind: Kind) {
         }
     };
     tokio::join!(write, read);
+}
+
+pub(crate) async fn a_rewritten_message_keeps_the_record_of_what_was_sent(kind: Kind) {
+    let it = Fixture::new(kind).await;
+    let rewritten = Draft { intent: Intent::Rewrite("\"***\"".parse().unwrap()), ..draft("x", "\"rude\"") };
+    let Outcome::Stored(record) = it.append("a", None, vec![rewritten]).await[0] else { panic!("not stored") };
+    assert_eq!(it.read("a", OLDEST, 5).await.unwrap().messages[0].data.as_str(), "\"***\"");
+    assert_eq!(it.append("a", None, vec![draft("x", "\"rude\"")]).await, [Outcome::Duplicate(record)]);
+}
+
+pub(crate) async fn erasing_drops_the_data_keeps_the_cursor_and_appends_word_of_it(kind: Kind) {
+    let it = Fixture::new(kind).await;
+    let sly = Draft { from: r#","kind":,"data":"#.parse().ok(), ..draft(r#"x,"data":,"#, r#"{"a":1,"kind":2}"#) };
+    let cursors = [vec![stored(it.append("few", None, vec![sly]).await[0])], it.fill("few", 2..=3).await].concat();
+    let mut expected = it.read("few", OLDEST, 9).await.unwrap().messages;
+    let words = [stored(it.erase("few", cursors[0]).await), stored(it.erase("few", cursors[2]).await)];
+    for index in [0, 2] {
+        (expected[index].kind, expected[index].data) = (Some("erased".into()), "null".parse().unwrap());
+    }
+    let messages = it.read("few", OLDEST, 9).await.unwrap().messages;
+    assert_eq!(messages[..3], expected);
+    assert_eq!((messages[4].kind.as_deref(), messages[4].target), (Some("erase"), Some(cursors[2])));
+    assert_eq!(seqs(it.read("few", after(cursors[2]), 9).await), [4, 5]);
+    assert_eq!(seqs(it.read("few", Start::Before(words[0]), 9).await), [1, 2, 3]);
+
+    assert!(matches!(it.erase("few", cursors[0]).await, Outcome::Duplicate(record) if record.cursor == words[0]));
+    for nothing in [words[0], Cursor::START, Cursor::new(2, 1), Cursor::new(9, 1)] {
+        assert_eq!(it.erase("few", nothing).await, Outcome::Absent);
+    }
+    it.fill("few", 6..=11).await;
+    for (last, floor) in [(12, cursors[1]), (13, cursors[2]), (14, words[0])] {
+        it.fill("few", last..=last).await;
+        it.sweep().await;
+        assert_eq!(it.bounds("few").await.floor, floor);
+        assert_eq!(seqs(it.read("few", OLDEST, 99).await), Vec::from_iter(last - 9..=last));
+    }
+    assert_eq!(it.erase("few", cursors[1]).await, Outcome::Absent);
+}
+
+pub(crate) async fn a_tap_has_a_position_only_where_it_is_behind(kind: Kind) {
+    let it = Fixture::new(kind).await;
+    let (a, b) = (it.fill("tapped:a", 1..=3).await, it.fill("tapped:b", 1..=1).await);
+    it.fill("elsewhere", 1..=1).await;
+    let among = |names: &[&str]| it.store.backlog("hook", Some(names.iter().map(|name| channel(name)).collect()));
+    assert_eq!(among(&["tapped:a", "elsewhere"]).await.unwrap(), [(channel("tapped:a"), Cursor::START)]);
+    assert_eq!(it.backlog("hook").await, [("tapped:a".into(), Cursor::START), ("tapped:b".into(), Cursor::START)]);
+
+    it.store.advance("hook", vec![(channel("tapped:a"), a[1]), (channel("tapped:b"), b[0])]).await.unwrap();
+    it.store.advance("hook", vec![(channel("tapped:a"), Cursor::new(7, 1))]).await.unwrap();
+    assert_eq!(it.backlog("hook").await, [("tapped:a".into(), a[1])]);
+    assert_eq!(it.backlog("other").await, [("tapped:a".into(), Cursor::START)]);
+    it.fill("tapped:b", 2..=3).await;
+    assert_eq!(among(&["tapped:b"]).await.unwrap(), [(channel("tapped:b"), b[0])]);
+}
+
+pub(crate) async fn a_reserved_channel_is_kept_by_its_own_rule(kind: Kind) {
+    let (it, channel) = (Fixture::new(kind).await, reserved::REVOCATIONS.clone());
+    it.store.append(Batch { channel: channel.clone(), sender: None, drafts: vec![draft("x", "1")] }).await.unwrap();
+    for (days, floor) in [(89, 0), (2, 1)] {
+        it.pass(days * 24 * HOUR);
+        it.sweep().await;
+        let bounds = it.store.bounds(vec![channel.clone()]).await.unwrap()[0];
+        assert_eq!(bounds.head.seq() - bounds.floor.seq(), 1 - floor);
+    }
+}
+
+pub(crate) async fn a_broadcast_is_heard_and_not_stored(kind: Kind) {
+    let it = Fixture::new(kind).await;
+    let ear = Ear::follow(&it, "a").await;
+    assert_eq!(it.store.broadcast(&channel("a"), "1 2\n3".into()).await, Ok(1));
+    eventually("it is heard", async || ear.broadcasts() == ["1 2\n3"]).await;
+    assert_eq!(it.bounds("a").await, Bounds::default());
 }

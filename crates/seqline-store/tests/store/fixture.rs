@@ -1,7 +1,7 @@
 use std::{
     ops::RangeInclusive,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
@@ -9,8 +9,8 @@ use std::{
 
 use seqline_protocol::{Bounds, Channel, Cursor, Message, Outgoing};
 use seqline_store::{
-    Batch, Clock, Draft, Listener, Outcome, Policy, Query, Read, RedisOptions, RedisStore, Retention, SqliteStore,
-    Start, Store,
+    Batch, Clock, Draft, Intent, Listener, Outcome, Policy, Query, Read, RedisOptions, RedisStore, Retention,
+    SqliteStore, Start, Store, Tap,
 };
 use seqline_testkit::{MemoryStore, PATIENCE, Redis, eventually};
 use tempfile::TempDir;
@@ -43,11 +43,11 @@ pub(crate) struct Fixture {
 
 /// What a store tells its listener of one channel.
 pub(crate) struct Ear {
-    _listener: Arc<dyn Listener>,
+    listener: Arc<Forward>,
     heard: mpsc::UnboundedReceiver<(Cursor, Vec<Message>)>,
 }
 
-struct Forward(mpsc::UnboundedSender<(Cursor, Vec<Message>)>, Notify);
+struct Forward(mpsc::UnboundedSender<(Cursor, Vec<Message>)>, Notify, Mutex<Vec<String>>);
 
 impl Listener for Forward {
     fn appended(&self, previous: Cursor, messages: Vec<Message>) {
@@ -57,22 +57,30 @@ impl Listener for Forward {
     fn doubt(&self, _: &Channel) {
         self.1.notify_one();
     }
+
+    fn heard(&self, _: &Channel, text: &str) {
+        self.2.lock().unwrap().push(text.into());
+    }
 }
 
 impl Ear {
     pub(crate) async fn follow(it: &Fixture, name: &str) -> Self {
         let (sender, heard) = mpsc::unbounded_channel();
-        let listener = Arc::new(Forward(sender, Notify::new()));
+        let listener = Arc::new(Forward(sender, Notify::new(), Mutex::default()));
         it.store.listen(Arc::downgrade(&listener) as _);
         it.store.follow(&channel(name));
         if it.is_shared {
             timeout(PATIENCE, listener.1.notified()).await.expect("the store confirms");
         }
-        Self { _listener: listener, heard }
+        Self { listener, heard }
     }
 
     pub(crate) async fn heard(&mut self) -> (Cursor, Vec<Message>) {
         timeout(PATIENCE, self.heard.recv()).await.expect("a notification comes").unwrap()
+    }
+
+    pub(crate) fn broadcasts(&self) -> Vec<String> {
+        self.listener.2.lock().unwrap().clone()
     }
 
     pub(crate) async fn subscribed(&self, redis: &Redis) {
@@ -87,7 +95,13 @@ pub(crate) fn policy() -> Policy {
         ("few*".parse().unwrap(), Retention { keep: None, keep_last: Some(10) }),
         ("brief*".parse().unwrap(), Retention { keep: Some(HOUR), keep_last: None }),
     ];
-    Policy { dedupe_window: 2 * HOUR, forget_after: Some(10 * HOUR), rules, retention: Retention::default() }
+    let taps = vec![tap("hook", "tapped:*"), tap("other", "tapped:a")];
+    let (dedupe_window, forget_after, retention) = (2 * HOUR, Some(10 * HOUR), Retention::default());
+    Policy { dedupe_window, forget_after, rules, retention, taps, ..Policy::default() }
+}
+
+pub(crate) fn tap(name: &str, pattern: &str) -> Tap {
+    Tap { name: name.into(), patterns: vec![pattern.parse().unwrap()] }
 }
 
 impl Fixture {
@@ -118,12 +132,16 @@ impl Fixture {
 
     /// Goes on from the files as they are this moment, which is what `kill -9` leaves.
     pub(crate) async fn crash(&mut self) {
+        self.crash_into(policy()).await;
+    }
+
+    pub(crate) async fn crash_into(&mut self, policy: Policy) {
         let copy = TempDir::new().unwrap();
         for name in ["seqline.db-wal", "seqline.db"] {
             std::fs::copy(self.folder.path().join(name), copy.path().join(name)).unwrap();
         }
         self.store.close().await.unwrap();
-        self.store = Arc::new(SqliteStore::open(copy.path(), policy(), self.store.clock().clone()).unwrap());
+        self.store = Arc::new(SqliteStore::open(copy.path(), policy, self.store.clock().clone()).unwrap());
         self.folder = copy;
     }
 
@@ -149,6 +167,17 @@ impl Fixture {
         self.store.bounds(vec![channel(name)]).await.unwrap()[0]
     }
 
+    pub(crate) async fn erase(&self, name: &str, target: Cursor) -> Outcome {
+        self.append(name, None, vec![Draft::erasing(target)]).await[0]
+    }
+
+    pub(crate) async fn backlog(&self, tap: &str) -> Vec<(String, Cursor)> {
+        let backlog = self.store.backlog(tap, None).await.unwrap();
+        let mut backlog = Vec::from_iter(backlog.into_iter().map(|(channel, cursor)| (channel.to_string(), cursor)));
+        backlog.sort_by(|a, b| a.0.cmp(&b.0));
+        backlog
+    }
+
     pub(crate) async fn sweep(&self) {
         self.store.sweep().await.unwrap();
     }
@@ -169,7 +198,7 @@ pub(crate) fn batch(name: &str, sender: Option<&str>, drafts: Vec<Draft>) -> Bat
 
 pub(crate) fn draft(id: &str, data: &str) -> Draft {
     let message = Outgoing { id: id.parse().unwrap(), data: data.parse().unwrap(), first_sent: None };
-    Draft { message, from: None, lookup_only: false }
+    Draft { message, from: None, intent: Intent::Store }
 }
 
 pub(crate) fn stored(outcome: Outcome) -> Cursor {

@@ -99,3 +99,31 @@ async fn a_message_is_gone_a_minute_after_its_time_and_not_before_it() {
         assert_eq!(it.bounds("brief").await.floor.seq(), floor);
     }
 }
+
+#[tokio::test]
+async fn after_a_crash_old_taps_are_owed_the_end_of_the_log_and_new_ones_are_not() {
+    let mut it = Fixture::new(Kind::Sqlite).await;
+    let cursors = it.fill("tapped:a", 1..=2).await;
+    let mut policy = crate::fixture::policy();
+    policy.taps.push(crate::fixture::tap("new", "*"));
+    it.crash_into(policy).await;
+    assert_eq!(it.backlog("hook").await, [("tapped:a".into(), Default::default())]);
+    assert_eq!(it.backlog("new").await, []);
+    it.fill("tapped:a", 3..=3).await;
+    assert_eq!(it.backlog("new").await, [("tapped:a".into(), cursors[1])]);
+}
+
+#[tokio::test]
+async fn erased_data_is_not_left_in_the_files() {
+    let it = Fixture::new(Kind::Sqlite).await;
+    for size in [1, 5000] {
+        let secret = crate::fixture::draft(&size.to_string(), &format!("{:?}", "hunter2".repeat(size)));
+        let cursor = crate::fixture::stored(it.append("a", None, vec![secret]).await[0]);
+        it.fill("a", size as u64..=size as u64 + 500).await;
+        it.erase("a", cursor).await;
+    }
+    it.store.close().await.unwrap();
+    for file in std::fs::read_dir(it.folder.path()).unwrap().map(|entry| entry.unwrap().path()) {
+        assert!(!String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains("hunter2"), "{file:?}");
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::{fs, ops::Range, path::Path};
 
-use anyhow::{Context, Error, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
@@ -10,8 +10,12 @@ use toml::{
 
 use super::{
     ChannelRule, Settings, nearest,
-    table::{CHANNEL_SETTINGS, SETTINGS, Setting},
+    outside::{WebhookTable, finish_issuer},
+    table::{CHANNEL_SETTINGS, ISSUER_SETTINGS, SETTINGS, Setting, WEBHOOK_SETTINGS},
 };
+
+/// The keys that begin with double brackets.
+const LISTS: [&str; 3] = ["channels", "issuers", "webhooks"];
 
 struct File<'a> {
     path: &'a Path,
@@ -37,11 +41,17 @@ pub(super) fn apply(settings: &mut Settings, path: &Path) -> Result<()> {
             (name, _) if sections().any(|known| known == name) => {
                 return Err(file.error(key.span(), &format!("`{name}` is a section: begin it with [{name}]")));
             }
-            ("channels", DeValue::Array(rules)) => {
-                settings.channels = rules.iter().map(|rule| file.rule(rule)).collect::<Result<_>>()?
+            ("channels", DeValue::Array(tables)) => {
+                settings.channels = file.tables(tables, CHANNEL_SETTINGS, finish_rule)?;
             }
-            ("channels", _) => {
-                return Err(file.error(key.span(), "begin each rule with [[channels]], in double brackets"));
+            ("issuers", DeValue::Array(tables)) => {
+                settings.server.issuers = file.tables(tables, ISSUER_SETTINGS, finish_issuer)?;
+            }
+            ("webhooks", DeValue::Array(tables)) => {
+                settings.server.webhooks = file.tables(tables, WEBHOOK_SETTINGS, WebhookTable::finish)?;
+            }
+            (name, _) if LISTS.contains(&name) => {
+                return Err(file.error(key.span(), &format!("begin each with [[{name}]], in double brackets")));
             }
             (name, value) => file.set(settings, SETTINGS, name, key.span(), value)?,
         }
@@ -59,16 +69,26 @@ fn sections() -> impl Iterator<Item = &'static str> {
     SETTINGS.iter().filter_map(|(key, _)| Some(key.split_once('.')?.0))
 }
 
+fn finish_rule(rule: ChannelRule) -> Result<ChannelRule> {
+    ensure!(rule.pattern.is_some(), "this [[channels]] rule needs a `match`, such as \"room:*\"");
+    Ok(rule)
+}
+
 impl File<'_> {
-    fn rule(&self, table: &Spanned<DeValue<'_>>) -> Result<ChannelRule> {
-        let mut rule = ChannelRule::default();
-        for (key, value) in table.get_ref().as_table().into_iter().flatten() {
-            self.set(&mut rule, CHANNEL_SETTINGS, key.get_ref(), key.span(), value.get_ref())?;
-        }
-        match rule.pattern {
-            Some(_) => Ok(rule),
-            None => Err(self.error(table.span(), "this [[channels]] rule needs a `match`, such as \"room:*\"")),
-        }
+    fn tables<Table: Default, T>(
+        &self,
+        tables: &[Spanned<DeValue<'_>>],
+        known: &[Setting<Table>],
+        finish: fn(Table) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let read = |table: &Spanned<DeValue<'_>>| {
+            let mut target = Table::default();
+            for (key, value) in table.get_ref().as_table().into_iter().flatten() {
+                self.set(&mut target, known, key.get_ref(), key.span(), value.get_ref())?;
+            }
+            finish(target).map_err(|error| self.error(table.span(), &error.to_string()))
+        };
+        tables.iter().map(read).collect()
     }
 
     fn set<T>(
@@ -84,7 +104,7 @@ impl File<'_> {
             let hint = if SETTINGS.iter().any(|(name, _)| *name == leaf) {
                 format!("`{leaf}` belongs at the top of the file, before any section")
             } else {
-                let names = known.iter().map(|(name, _)| *name).chain(sections()).chain(["channels"]);
+                let names = known.iter().map(|(name, _)| *name).chain(sections()).chain(LISTS);
                 format!("did you mean `{}`?", nearest(key, names))
             };
             return Err(self.error(at, &format!("unknown setting `{}`; {hint}", key.escape_debug())));

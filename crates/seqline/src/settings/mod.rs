@@ -1,6 +1,7 @@
 //! Gathers the settings: flags beat `SEQLINE_*` variables, which beat the file.
 
 mod file;
+mod outside;
 mod table;
 pub(crate) mod values;
 
@@ -13,7 +14,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use seqline_protocol::Pattern;
-use seqline_server::{Access, Config, Rule};
+use seqline_server::{Access, Config, Rule, Webhook};
 use seqline_store::{IngestOptions, Policy, RedisOptions, RedisUrl, Retention};
 
 use self::table::SETTINGS;
@@ -91,6 +92,7 @@ impl Settings {
             limits.frame_size >= limits.message_size.saturating_add(1024),
             "limits.frame_size must be at least 1 KiB more than limits.message_size, or the largest message can't be sent"
         );
+        outside::check(&settings.server_config())?;
         Ok(settings)
     }
 
@@ -114,6 +116,7 @@ impl Settings {
         };
         Policy {
             rules: self.rules().map(|(pattern, rule)| (pattern, retention(rule))).collect(),
+            taps: self.server.webhooks.iter().map(Webhook::tap).collect(),
             ..self.policy.clone()
         }
     }

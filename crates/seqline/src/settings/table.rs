@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use seqline_server::Access;
+use seqline_server::{Access, Endpoint, Issuer};
 
 use super::{
     ChannelRule, Settings,
+    outside::{WebhookTable, cookies, fallback, headers, list, public_keys, secrets, signing_secrets},
     values::{address, count, count_or_all, duration, lifetime, origins, path_prefix, secret, size, webtransport_url},
 };
 
@@ -29,6 +30,9 @@ pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "store" => store: str::parse::<seqline_store::RedisUrl>,
     "api_key" => server.api_key: secret,
     "token_secret" => server.token_secret: secret,
+    "extra_api_keys" => server.extra_api_keys: secrets,
+    "extra_token_secrets" => server.extra_token_secrets: secrets,
+    "keep_revocations" => policy.keep_revocations: lifetime,
     "allowed_origins" => server.allowed_origins: origins,
     "keep" => policy.retention.keep: lifetime,
     "keep_last" => policy.retention.keep_last: count_or_all,
@@ -38,6 +42,16 @@ pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "poll_hold" => server.poll_hold: duration,
     "sweep_interval" => server.sweep_interval: duration,
     "shutdown_timeout" => server.shutdown_timeout: duration,
+    "backend.url" => server.backend.url: endpoint,
+    "backend.secret" => server.backend.secrets: signing_secrets,
+    "backend.cookies" => server.backend.cookies: cookies,
+    "backend.headers" => server.backend.headers: headers,
+    "backend.fallback" => server.backend.fallback: fallback,
+    "backend.timeout" => server.backend.patience.timeout: duration,
+    "backend.deadline" => server.backend.patience.deadline: duration,
+    "backend.concurrency" => server.backend.patience.concurrency: count::<usize>,
+    "backend.breaker_failures" => server.backend.patience.breaker_failures: count::<u32>,
+    "backend.breaker_cooldown" => server.backend.patience.breaker_cooldown: duration,
     "redis.prefix" => redis.prefix: str::parse::<String>,
     "redis.timeout" => redis.timeout: duration,
     "redis.poll_interval" => redis.poll_interval: duration,
@@ -81,6 +95,30 @@ pub(super) const CHANNEL_SETTINGS: &[Setting<ChannelRule>] = settings! {
     "publish" => publish: senders,
 };
 
+pub(super) const ISSUER_SETTINGS: &[Setting<Issuer>] = settings! {
+    "iss" => iss: str::parse::<String>,
+    "aud" => audiences: list::<String>,
+    "jwks_url" => jwks_url: endpoint,
+    "public_key" => keys: public_keys,
+    "refresh" => refresh: duration,
+};
+
+pub(super) const WEBHOOK_SETTINGS: &[Setting<WebhookTable>] = settings! {
+    "url" => url: endpoint,
+    "secret" => secrets: signing_secrets,
+    "match" => patterns: list::<seqline_protocol::Pattern>,
+    "name" => name: str::parse::<String>,
+    "batch_size" => pace.batch_size: size,
+    "timeout" => pace.timeout: duration,
+    "retry_interval" => pace.retry_interval: duration,
+    "give_up_after" => pace.give_up_after: duration,
+    "lease" => pace.lease: duration,
+};
+
+fn endpoint(text: &str) -> Result<Endpoint> {
+    text.parse().map_err(anyhow::Error::msg)
+}
+
 fn replicas(text: &str) -> Result<u32> {
     if text == "0" { Ok(0) } else { count(text) }
 }
@@ -105,14 +143,15 @@ fn readers(text: &str) -> Result<Access> {
         "granted" => Access::Granted,
         "users" => Access::Users,
         "anyone" => Access::Anyone,
-        _ => bail!("expected \"granted\", \"users\" or \"anyone\", not {text:?}"),
+        "ask" => Access::Ask,
+        _ => bail!("expected \"granted\", \"users\", \"anyone\" or \"ask\", not {text:?}"),
     })
 }
 
 fn senders(text: &str) -> Result<Access> {
     match readers(text) {
         Ok(access) if access != Access::Anyone => Ok(access),
-        _ => bail!("expected \"granted\" or \"users\" (sending always takes a user), not {text:?}"),
+        _ => bail!("expected \"granted\", \"users\" or \"ask\" (sending always takes a user), not {text:?}"),
     }
 }
 
@@ -124,7 +163,10 @@ mod tests {
     fn the_manual_lists_every_setting() {
         let manual =
             std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md")).unwrap();
-        for key in SETTINGS.iter().map(|(key, _)| key).chain(CHANNEL_SETTINGS.iter().map(|(key, _)| key)) {
+        fn keys<T>(settings: &[Setting<T>]) -> Vec<&str> {
+            settings.iter().map(|(key, _)| *key).collect()
+        }
+        for key in [keys(SETTINGS), keys(CHANNEL_SETTINGS), keys(ISSUER_SETTINGS), keys(WEBHOOK_SETTINGS)].concat() {
             assert!(manual.contains(&format!("| `{key}` |")), "docs/configuration.md lacks {key}");
         }
     }

@@ -42,6 +42,8 @@ async fn rules_in_the_file_open_and_trim_channels() {
 
 #[tokio::test]
 async fn a_mistake_in_the_file_is_named_with_its_line() {
+    const HOOK: &str =
+        "[[webhooks]]\nurl = 'http://me:pw@a/?key=1'\nsecret = 'whsec_MDEyMzQ1Njc4OWFiY2RlZg=='\nmatch = '*'\n";
     let place = Place::new();
     for (file, words) in [
         ("\n\nlisen = 'x'", ["line 3", "`lisen`", "`listen`"]),
@@ -54,6 +56,20 @@ async fn a_mistake_in_the_file_is_named_with_its_line() {
         ("[channels]\nmatch = 'a'", ["line 1", "[[channels]]", "double"]),
         ("[[channels]]\nmatch = 'a*b'", ["line 2", "`match`", "prefix"]),
         ("[[channels]]\nmatch = 'a'\npublish = 'anyone'", ["line 3", "`publish`", "takes a user"]),
+        ("[[webhooks]]\nurl = 'example.com/hook'", ["line 2", "`url`", "http://"]),
+        ("[[webhooks]]\nurl = 'http://a'\nmatch = '*'", ["line 1", "`secret`", "openssl"]),
+        ("[[webhooks]]\nsecret = 'hunter2'", ["line 2", "`secret`", "base64"]),
+        ("[webhooks]\nurl = 'http://a'", ["line 1", "[[webhooks]]", "double"]),
+        (&[HOOK, HOOK].concat(), ["two webhooks", "\"http://a/\"", "`name`"]),
+        ("[[issuers]]\niss = 'a'\njwks_url = 'http://a'", ["line 1", "`aud`", "other services"]),
+        ("[[issuers]]\npublic_key = 'key.pem'", ["line 2", "`public_key`", "the key itself"]),
+        ("[[channels]]\nmatch = 'a'\npublish = 'ask'", ["rule", "\"ask\"", "backend.url"]),
+        ("[backend]\nurl = 'http://a'", ["backend.url", "backend.secret", "openssl"]),
+        ("[backend]\nheaders = ['Cookie']", ["line 2", "`cookie`", "backend.cookies"]),
+        (
+            "[backend]\nurl = 'http://a'\nsecret = 'whsec_MDEyMzQ1Njc4OWFiY2RlZg=='\ncookies = ['sid']",
+            ["cookies", "allowed_origins", "https://example.com"],
+        ),
         ("path_prefix = '/a/{b}'", ["line 1", "`path_prefix`", "\"/realtime\""]),
         ("tls = 'cert.pem'", ["line 1", "section", "[tls]"]),
         ("[tls]\ncertificate = 'a'", ["line 2", "`tls.certificate`", "`tls.cert`"]),

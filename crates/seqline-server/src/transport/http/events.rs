@@ -30,13 +30,30 @@ struct Wanted {
     token: Option<String>,
 }
 
+/// Follow channels with a plain `EventSource`
+#[utoipa::path(
+    get,
+    path = "/v1/events",
+    operation_id = "events",
+    security((), ("bearer" = [])),
+    params(
+        ("channel" = Vec<Channel>, Query, min_items = 1, max_items = 32),
+        ("after" = Option<String>, Query, description = "An event's id, or `oldest`."),
+        ("last" = Option<u64>, Query, description = "How many of the newest messages to begin with."),
+        ("token" = Option<String>, Query, description = "In place of the `Authorization` header."),
+        ("Last-Event-ID" = Option<String>, Header, description = "Wins over `after`."),
+    ),
+    responses(
+        (status = 200, description = "A message in each unnamed event.", body = String, content_type = "text/event-stream"),
+    ),
+)]
 pub(crate) async fn events(
     State(node): State<Arc<Node>>,
     headers: HeaderMap,
     query: Result<Query<Vec<(String, String)>>, QueryRejection>,
 ) -> Result<Response, Failure> {
-    let wanted = Wanted::read(&query.map_err(|_| bad("the query is malformed"))?, &headers)?;
-    let mut exchange = Exchange::new(node.clone(), Carrier::Stream, wanted.frames());
+    let wanted = Wanted::read(&node, &query.map_err(|_| bad("the query is malformed"))?, &headers)?;
+    let mut exchange = Exchange::new(node.clone(), Carrier::Stream, &headers, wanted.frames());
     let mut writer = EventWriter::new(wanted.channels, node.config.limits.output_size);
 
     // The status waits for the subscriptions, since any but 200 stops an `EventSource` for good.
@@ -49,7 +66,7 @@ pub(crate) async fn events(
     })
     .await;
     match writer.ending().filter(|error| !error.retry) {
-        Some(error) if error.code == ErrorCode::Forbidden && wanted.token.is_none() => {
+        Some(error) if error.code == ErrorCode::Forbidden && exchange.is_guest() => {
             Err(Error::new(ErrorCode::Unauthorized, format!("{error}, as `token` in the query")).into())
         }
         Some(error) => Err(error.clone().into()),
@@ -66,7 +83,7 @@ pub(crate) async fn events(
 }
 
 impl Wanted {
-    fn read(query: &[(String, String)], headers: &HeaderMap) -> Result<Self, Error> {
+    fn read(node: &Node, query: &[(String, String)], headers: &HeaderMap) -> Result<Self, Error> {
         let all = |name: &'static str| query.iter().filter(move |(key, _)| key == name).map(|(_, value)| &**value);
         let one = |name| all(name).next().filter(|value| !value.is_empty());
         let count = all("channel").count();
@@ -86,7 +103,7 @@ impl Wanted {
             return Err(bad("name each channel once"));
         }
         let last = one("last").map(str::parse).transpose().map_err(|_| bad("`last` must be a whole number"))?;
-        Ok(Self { channels, last, token: one("token").or(bearer(headers)?).map(Into::into) })
+        Ok(Self { channels, last, token: one("token").or(bearer(node, headers)?).map(Into::into) })
     }
 
     /// The same request, as the body of `POST /v1/stream`.

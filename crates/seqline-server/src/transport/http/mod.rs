@@ -1,7 +1,7 @@
 //! Frames over plain HTTP: `POST /v1/stream`, `POST /v1/poll` and `GET /v1/events`.
 
 mod event_writer;
-mod events;
+pub(crate) mod events;
 mod response;
 
 use std::{
@@ -10,10 +10,8 @@ use std::{
     task::{Context, Poll},
 };
 
-use axum::{body::Body, extract::State, response::Response};
+use axum::{body::Body, extract::State, http::HeaderMap, response::Response};
 use tokio::time::sleep;
-
-pub(crate) use events::events;
 
 use self::response::{EVENT_STREAM, LINES, respond, streamed};
 use super::text::Text;
@@ -24,15 +22,45 @@ use crate::{
     node::Node,
 };
 
-pub(crate) async fn stream(State(node): State<Arc<Node>>, extract::Text(body): extract::Text) -> Response {
+/// Send frames, and keep receiving
+#[utoipa::path(
+    post,
+    path = "/v1/stream",
+    operation_id = "stream",
+    security(),
+    request_body(content = String, content_type = "text/plain", description = "Frames, a line each, `hello` first."),
+    responses(
+        (status = 200, description = "A frame in each event, errors too.", body = String, content_type = "text/event-stream"),
+    ),
+)]
+pub(crate) async fn stream(
+    State(node): State<Arc<Node>>,
+    headers: HeaderMap,
+    extract::Text(body): extract::Text,
+) -> Response {
     let (exchange, output) =
-        (Exchange::new(node.clone(), Carrier::Stream, body), Text::events(node.config.limits.output_size));
+        (Exchange::new(node.clone(), Carrier::Stream, &headers, body), Text::events(node.config.limits.output_size));
     respond(EVENT_STREAM, streamed(&node, exchange, output, Exchange::poll))
 }
 
-pub(crate) async fn poll(State(node): State<Arc<Node>>, extract::Text(body): extract::Text) -> Response {
+/// Send frames, and wait for news
+#[utoipa::path(
+    post,
+    path = "/v1/poll",
+    operation_id = "poll",
+    security(),
+    request_body(content = String, content_type = "text/plain", description = "Frames, a line each, `hello` first."),
+    responses(
+        (status = 200, description = "A frame on each line, errors too.", body = String, content_type = "application/x-ndjson"),
+    ),
+)]
+pub(crate) async fn poll(
+    State(node): State<Arc<Node>>,
+    headers: HeaderMap,
+    extract::Text(body): extract::Text,
+) -> Response {
     let (mut exchange, mut output) =
-        (Exchange::new(node.clone(), Carrier::Poll, body), Text::lines(node.config.limits.output_size));
+        (Exchange::new(node.clone(), Carrier::Poll, &headers, body), Text::lines(node.config.limits.output_size));
     // A poll says nothing while it holds, and must end well before its client takes that for a dead link.
     let mut hold = Box::pin(sleep(node.config.poll_hold.min(node.config.heartbeat * 5 / 3)));
     let mut step = move |exchange: &mut Exchange, cx: &mut Context<'_>, output: &mut Text| {

@@ -25,12 +25,21 @@ use super::socket::{Peer, Socket};
 use crate::{
     Close, Connection,
     api::{Failure, origin},
+    auth::Forwarded,
     connection::Carrier,
     node::Node,
 };
 
+/// Open a WebSocket
+#[utoipa::path(
+    get,
+    path = "/v1/ws",
+    operation_id = "webSocket",
+    security(),
+    responses((status = 101, description = "One frame in each text message.")),
+)]
 pub(crate) async fn upgrade(State(node): State<Arc<Node>>, mut request: Request) -> Result<Response, Failure> {
-    let allowed = origin::check(&node.config, &request);
+    let allowed = origin::check(&node.config, &request).map(|()| Forwarded::of(&node.config, request.headers()));
     let (response, upgrade) = handshake(&mut request)?;
     node.sockets.clone().spawn(async move {
         let Some(mut socket) = open(upgrade, node.config.limits.frame_size, node.config.limits.output_size).await
@@ -38,7 +47,7 @@ pub(crate) async fn upgrade(State(node): State<Arc<Node>>, mut request: Request)
             return;
         };
         match allowed {
-            Ok(()) => socket.serve(Connection::new(node, Carrier::WebSocket)).await,
+            Ok(forwarded) => socket.serve(Connection::new(node, Carrier::WebSocket, forwarded)).await,
             // Browsers hide the status of a failed handshake, so the refusal has to come as a frame.
             Err(error) => socket.refuse(error).await,
         }

@@ -113,7 +113,7 @@ async fn serve(node: Arc<Node>, incoming: IncomingSession, http_port: u16) {
     let Ok(Some((allowed, session, stream))) = timeout(node.config.limits.header_timeout, open).await else { return };
     let mut socket = Socket::new(stream, Lines::new(&node.config.limits));
     match allowed {
-        Ok(()) => socket.serve(Connection::new(node, Carrier::WebTransport)).await,
+        Ok(()) => socket.serve(Connection::new(node, Carrier::WebTransport, None)).await,
         // Browsers hide the status of a refused session, so the refusal has to come as a frame.
         Err(error) => socket.refuse(error).await,
     }

@@ -17,7 +17,7 @@ use super::{
     inspect,
     lease::Lease,
 };
-use crate::{Batch, Draft, Outcome, Store, StoreError};
+use crate::{Batch, Draft, Intent, Outcome, Store, StoreError};
 
 /// About how many rejected entries are kept. The oldest go first.
 const MOST_REJECTED: usize = 10_000;
@@ -125,7 +125,7 @@ impl Ingest {
                 batches
                     .entry(channel)
                     .or_default()
-                    .extend([(Draft { message, from: None, lookup_only: false }, entry)]);
+                    .extend([(Draft { message, from: None, intent: Intent::Store }, entry)]);
             }
         }
         // One batch for a channel, so that a later message is never stored when an earlier one has failed.

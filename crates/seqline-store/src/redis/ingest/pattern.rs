@@ -14,10 +14,10 @@ use tokio::{
 
 use super::{Entry, Ingest, PAGE};
 use crate::{
-    StoreError,
+    Hold, StoreError,
     redis::{
         deployment::{Slot, away},
-        lease::{Hold, Lease},
+        lease::Lease,
     },
 };
 

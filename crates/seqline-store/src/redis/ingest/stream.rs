@@ -9,11 +9,11 @@ use tokio::time;
 
 use super::{Entry, Ingest, PAGE, parse};
 use crate::{
-    StoreError,
+    Hold, StoreError,
     redis::{
         deployment::{Line, Slot, crc16},
         format::damaged,
-        lease::{Hold, Lease},
+        lease::Lease,
     },
 };
 

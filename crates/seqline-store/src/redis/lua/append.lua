@@ -1,7 +1,9 @@
 -- Dedupes, numbers, marks, appends and announces. A second run finds the records of the first.
--- KEYS go on with a record's key for each draft, and ARGV with its digest and body. An empty body is only looked up.
+-- KEYS go on with the hash of each tap, and then a record's key for each draft. ARGV go on with each draft's digest,
+-- its body, and the cursor that it erases. One with an empty body is only looked up.
 -- Answers a line for each: `+` and its new record, `=` and the record that it had, or `-`.
 local topic, now, dedupe_cutoff, record_ms, nonce = ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5], ARGV[6]
+local taps = tonumber(ARGV[7])
 local answers, news = {}, { string.format('%d %s', head, head_mark) }
 
 local function add(seq, mark, body)
@@ -14,8 +16,20 @@ local function add(seq, mark, body)
   return added
 end
 
-for index = 3, #KEYS do
-  local key, digest, body = KEYS[index], ARGV[2 * index + 1], ARGV[2 * index + 2]
+-- What would remain of the ordinary message at a cursor. A string can't hold a bare quote, so these are the real keys.
+local function remains_of(target)
+  local seq, mark = string.match(target, '^(%d+)-(%x+)$')
+  local line = seq and line_at(tonumber(seq), mark)
+  local start = line and string.sub(line, 1, string.find(line, ',"data":', 1, true))
+  return start and not string.find(start, ',"kind":', 1, true) and start .. '"kind":"erased","data":null}'
+end
+
+for index = 1, taps do redis.call('HSETNX', KEYS[3 + index], channel, news[1]) end
+
+for index = 1, #KEYS - 3 - taps do
+  local key, digest, body, target = KEYS[3 + taps + index], unpack(ARGV, 3 * index + 5, 3 * index + 7)
+  local remains = target ~= '' and remains_of(target)
+  if target ~= '' and not remains then body = '' end
   local mark = string.sub(redis.sha1hex(head_mark .. nonce), 1, 12)
   local place = string.format('%d %s %s ', head + 1, mark, now)
   local record, found = place .. digest, nil
@@ -28,9 +42,9 @@ for index = 3, #KEYS do
   if found and tonumber(string.match(found, '^%d+ %x+ (%d+)')) >= dedupe_cutoff then
     -- WAIT covers only this connection's writes, and the first attempt may have come over another.
     redis.call('SET', key, found, 'KEEPTTL')
-    answers[index - 2] = '=' .. found
+    answers[index] = '=' .. found
   elseif body == '' then
-    answers[index - 2] = '-'
+    answers[index] = '-'
   else
     if found then redis.call('SET', key, record, 'PX', record_ms) end
     local added = add(head + 1, mark, body)
@@ -40,7 +54,14 @@ for index = 3, #KEYS do
     end
     if head == floor then oldest_time = now end
     head, head_mark, head_time = head + 1, mark, now
-    answers[index - 2] = '+' .. record
+    if remains then
+      local seq = place_of(remains)
+      -- What is there without being counted is from another history.
+      if holes == 0 then redis.call('UNLINK', erased) end
+      redis.call('ZADD', erased, whole(seq), remains)
+      holes = holes + redis.call('XDEL', log, entry_id(seq))
+    end
+    answers[index] = '+' .. record
     news[#news + 1] = place .. body
   end
 end

@@ -1,14 +1,22 @@
 -- Begins every script about one channel. Lua has no rollback, so each script checks before it writes.
-local heads, log, channel = KEYS[1], KEYS[2], ARGV[1]
+-- A stream's entries can't be changed, so what remains of an erased one is in a sorted set beside it.
+local heads, log, erased, channel = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
 
 -- Joining a number to text would round it to 14 digits.
+local function whole(number) return string.format('%d', number) end
 local function entry_id(seq) return string.format('%d-0', seq) end
-local function seq_of(entry) return tonumber(string.match(entry[1], '^%d+')) end
-local function mark_of(entry) return entry[2][2] end
-local function time_of(entry) return entry[2][4] end
-local function body_of(entry) return entry[2][6] end
+
+-- Scripts handle an entry as a line: its seq, mark, time and body.
+local function line_of(entry)
+  return entry and table.concat({ string.match(entry[1], '^%d+'), entry[2][2], entry[2][4], entry[2][6] }, ' ')
+end
+local function place_of(line)
+  local seq, mark, time = string.match(line, '^(%d+) (%x+) (%d+)')
+  return tonumber(seq), mark, time
+end
 
 local head, head_mark, floor, floor_mark, head_time, oldest_time = 0, '0', 0, '0', '0', '0'
+local holes = 0
 
 local function state()
   return string.format('%d %s %d %s %s %s', head, head_mark, floor, floor_mark, head_time, oldest_time)
@@ -17,23 +25,47 @@ end
 local function save() redis.call('HSET', heads, channel, state()) end
 
 local function clear()
-  redis.call('UNLINK', log)
-  floor, floor_mark = head, head_mark
+  redis.call('UNLINK', log, erased)
+  floor, floor_mark, holes = head, head_mark, 0
 end
 
--- One of the channel's two keys was evicted, deleted or trimmed by hand. Keeps what can still be proved.
-local function mend(length)
-  local first = redis.call('XRANGE', log, '-', '+', 'COUNT', 1)[1]
-  local last = redis.call('XREVRANGE', log, '+', '-', 'COUNT', 1)[1]
-  if not last or seq_of(last) < head or seq_of(last) - seq_of(first) + 1 ~= length then
-    return clear()
+-- The entries from one seq to another, oldest first.
+local function lines(low, high)
+  local found = holes > 0 and redis.call('ZRANGEBYSCORE', erased, whole(low), whole(high)) or {}
+  local is_mixed = #found > 0
+  for _, entry in ipairs(redis.call('XRANGE', log, entry_id(low), entry_id(high))) do
+    found[#found + 1] = line_of(entry)
   end
-  head, head_mark, head_time, oldest_time = seq_of(last), mark_of(last), time_of(last), time_of(first)
-  floor, floor_mark = 0, '0'
-  if seq_of(first) > 1 then
+  if is_mixed then table.sort(found, function(a, b) return place_of(a) < place_of(b) end) end
+  return found
+end
+
+-- The entry at a cursor, if the mark is the same.
+local function line_at(seq, mark)
+  local line = seq > floor and seq <= head and lines(seq, seq)[1]
+  return line and select(2, place_of(line)) == mark and line
+end
+
+local function drop_below_floor()
+  redis.call('XTRIM', log, 'MINID', entry_id(floor + 1))
+  if holes > 0 then holes = holes - redis.call('ZREMRANGEBYSCORE', erased, 0, whole(floor)) end
+end
+
+-- One of the channel's keys was evicted, deleted or trimmed by hand. Keeps what can still be proved.
+local function mend(length)
+  local first = line_of(redis.call('XRANGE', log, '-', '+', 'COUNT', 1)[1])
+  local last = line_of(redis.call('XREVRANGE', log, '+', '-', 'COUNT', 1)[1])
+  if not last then return clear() end
+  local hole = redis.call('ZRANGE', erased, 0, 0)[1]
+  if hole and place_of(hole) < place_of(first) then first = hole end
+  local first_seq, first_mark, first_time = place_of(first)
+  if place_of(last) < head or place_of(last) - first_seq + 1 ~= length then return clear() end
+  head, head_mark, head_time = place_of(last)
+  floor, floor_mark, oldest_time = 0, '0', first_time
+  if first_seq > 1 then
     -- The mark before it is gone, so the oldest message has to become the floor.
-    floor, floor_mark = seq_of(first), mark_of(first)
-    redis.call('XDEL', log, first[1])
+    floor, floor_mark = first_seq, first_mark
+    drop_below_floor()
   end
 end
 
@@ -43,6 +75,9 @@ if saved then
   head, floor = tonumber(head), tonumber(floor)
 end
 if length ~= head - floor then
-  mend(length)
-  save()
+  holes = redis.call('ZCARD', erased)
+  if length + holes ~= head - floor then
+    mend(length + holes)
+    save()
+  end
 end

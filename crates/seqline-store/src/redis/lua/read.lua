@@ -16,18 +16,18 @@ else
   to = math.min(from + count, head)
 end
 
-local lines, bytes, taken = { state() }, 0, 0
-if from < floor or from > head or (from == head and not backward) then return lines[1] end
+local answer, bytes, taken = { state() }, 0, 0
+if from < floor or from > head or (from == head and not backward) then return answer[1] end
 if from == floor and not backward then from, free = from + 1, 0 end
 
 while (backward and from >= to) or (not backward and from <= to) do
-  local entries = redis.call(backward and 'XREVRANGE' or 'XRANGE', log, entry_id(from), entry_id(to), 'COUNT', STEP)
-  for _, entry in ipairs(entries) do
-    lines[#lines + 1] = string.format('%d %s %s ', seq_of(entry), mark_of(entry), time_of(entry)) .. body_of(entry)
-    taken = taken + 1
-    if taken > free then bytes = bytes + #body_of(entry) end
-    if bytes > max_bytes and taken > free + 1 then return table.concat(lines, '\n') end
+  local step = backward and lines(math.max(from - STEP + 1, to), from) or lines(from, math.min(from + STEP - 1, to))
+  for index = 1, #step do
+    local line = step[backward and #step + 1 - index or index]
+    answer[#answer + 1], taken = line, taken + 1
+    if taken > free then bytes = bytes + #line end
+    if bytes > max_bytes and taken > free + 1 then return table.concat(answer, '\n') end
   end
   from = from + (backward and -STEP or STEP)
 end
-return table.concat(lines, '\n')
+return table.concat(answer, '\n')

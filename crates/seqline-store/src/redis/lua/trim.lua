@@ -5,19 +5,20 @@ local MOST_BY_COUNT, MOST_BY_AGE = 8192, 64
 -- A count says where the floor goes, so only the entries from there on are read, for their age.
 local surplus = keep_last and math.max(head - floor - keep_last, 0) or 0
 local by_count = floor + math.min(surplus, MOST_BY_COUNT)
-local entries = redis.call('XRANGE', log, entry_id(by_count), '+', 'COUNT', time_cutoff > 0 and MOST_BY_AGE or 2)
-local more = surplus > MOST_BY_COUNT or #entries == MOST_BY_AGE
-for _, entry in ipairs(entries) do
-  oldest_time = time_of(entry)
-  if seq_of(entry) > by_count and tonumber(oldest_time) >= time_cutoff then
+local entries = lines(by_count, by_count + (time_cutoff > 0 and MOST_BY_AGE or 1))
+local more = surplus > MOST_BY_COUNT or #entries >= MOST_BY_AGE
+for _, line in ipairs(entries) do
+  local seq, mark, time = place_of(line)
+  oldest_time = time
+  if seq > by_count and tonumber(oldest_time) >= time_cutoff then
     more = surplus > MOST_BY_COUNT
     break
   end
-  floor, floor_mark = seq_of(entry), mark_of(entry)
+  floor, floor_mark = seq, mark
 end
 
 if floor < head then
-  redis.call('XTRIM', log, 'MINID', entry_id(floor + 1))
+  drop_below_floor()
 else
   clear()
 end

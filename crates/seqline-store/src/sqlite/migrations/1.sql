@@ -12,6 +12,7 @@ CREATE TABLE log (
     id       TEXT NOT NULL,
     author   TEXT,                -- the message's `from`
     kind     TEXT,
+    target   TEXT,                -- the cursor that an `erase` entry names
     data     TEXT NOT NULL
 ) STRICT;
 
@@ -48,6 +49,18 @@ CREATE TABLE dedupe (
     time    INTEGER NOT NULL,
     PRIMARY KEY (id, channel, sender)
 ) STRICT, WITHOUT ROWID;
+
+-- Where each tap is behind. Like the saved heads, this covers the log up to progress.heads_through.
+CREATE TABLE backlog (
+    tap     TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    seq     INTEGER NOT NULL,
+    mark    INTEGER NOT NULL,
+    PRIMARY KEY (tap, channel)
+) STRICT, WITHOUT ROWID;
+
+-- The taps of the last start, which are those that the rest of the log is owed to after a crash.
+CREATE TABLE taps (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 
 -- One row.
 CREATE TABLE progress (

@@ -1,8 +1,12 @@
 //! What a server can be set to, and its defaults. docs/configuration.md describes each setting.
 
+mod outside;
+
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use seqline_protocol::Pattern;
+
+pub use outside::{Backend, Issuer, Pace, Patience, Webhook};
 
 /// A server's settings. It has no `Debug`, so that its secrets can't end up in a log.
 #[derive(Clone)]
@@ -12,7 +16,17 @@ pub struct Config {
     pub api_key: String,
     /// The HS256 secret of users' tokens.
     pub token_secret: String,
-    /// The origins whose pages may call. `None` allows all, which is safe because tokens aren't sent unasked.
+    /// More keys that are taken, while one replaces another.
+    pub extra_api_keys: Vec<String>,
+    /// More secrets that are believed, likewise.
+    pub extra_token_secrets: Vec<String>,
+    /// Others whose tokens are believed.
+    pub issuers: Vec<Issuer>,
+    /// The application's backend, for sign-in by cookie and for rules that ask.
+    pub backend: Backend,
+    /// The store's policy must have the tap of each.
+    pub webhooks: Vec<Webhook>,
+    /// The origins whose pages may call. `None` allows all, and then no cookie counts.
     pub allowed_origins: Option<Vec<String>>,
     /// What every route's path begins with, such as `/a/b`. Empty for none.
     pub path_prefix: String,
@@ -42,6 +56,11 @@ impl Config {
         Self {
             api_key: api_key.into(),
             token_secret: token_secret.into(),
+            extra_api_keys: Vec::new(),
+            extra_token_secrets: Vec::new(),
+            issuers: Vec::new(),
+            backend: Backend::default(),
+            webhooks: Vec::new(),
             allowed_origins: None,
             path_prefix: String::new(),
             rules: Vec::new(),
@@ -97,6 +116,7 @@ pub struct Rule {
 
 /// How open a channel is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Access {
     /// To users whose token grants it.
     #[default]
@@ -105,6 +125,8 @@ pub enum Access {
     Users,
     /// To guests too.
     Anyone,
+    /// To signed-in users, as the backend decides.
+    Ask,
 }
 
 /// The bounds on what a client may send, hold and cost. Sizes are in bytes.

@@ -1,0 +1,46 @@
+//! `/openapi.json`: what the routes declare, and what they have in common.
+
+use axum::{
+    body::Bytes,
+    http::header,
+    routing::{MethodRouter, get},
+};
+use seqline_protocol::After;
+use utoipa::{
+    OpenApi,
+    openapi::{
+        self, ContentBuilder, Ref, ResponseBuilder, Server,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+
+use super::Failure;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Seqline", description = "Real-time messaging: every message once and in order, through any disconnect."),
+    components(schemas(Failure, After)),
+    security(("bearer" = []))
+)]
+pub(super) struct Base;
+
+pub(super) fn route<S: Clone + Send + Sync + 'static>(
+    mut spec: openapi::OpenApi,
+    path_prefix: &str,
+) -> MethodRouter<S> {
+    let mut bearer = Http::new(HttpAuthScheme::Bearer);
+    bearer.description = Some("The API key, or a user's token.".into());
+    spec.components.get_or_insert_default().add_security_scheme("bearer", SecurityScheme::Http(bearer));
+    spec.servers = Some(vec![Server::new(if path_prefix.is_empty() { "/" } else { path_prefix })]);
+
+    let content = ContentBuilder::new().schema(Some(Ref::from_schema_name("Failure"))).build();
+    let failure = ResponseBuilder::new().description("An error.").content("application/json", content).build();
+    for path in spec.paths.paths.values_mut() {
+        for operation in [&mut path.get, &mut path.post, &mut path.delete].into_iter().flatten() {
+            operation.responses.responses.insert("default".into(), failure.clone().into());
+            operation.tags = None;
+        }
+    }
+    let json = Bytes::from(spec.to_json().expect("a specification has only string keys"));
+    get(([(header::CONTENT_TYPE, "application/json")], json))
+}

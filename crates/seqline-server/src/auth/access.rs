@@ -1,0 +1,65 @@
+//! What an identity may do with a channel.
+
+use seqline_protocol::{Channel, Error, ErrorCode, Pattern};
+
+use super::Identity;
+use crate::{Access, node::Node};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    /// Also covers history and heads.
+    Subscribe,
+    Publish,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Allowed,
+    /// The backend decides.
+    Ask,
+}
+
+/// As much as the rules, the grants and the revocations can say.
+pub(crate) fn judge(node: &Node, identity: &Identity, action: Action, channel: &Channel) -> Result<Verdict, Error> {
+    let is_own = matches!(identity, Identity::User { own: Some(own), .. } if own == channel);
+    // A broad pattern such as `*` must not open other people's channels by accident.
+    let opens =
+        |pattern: &Pattern| pattern.matches(channel) && (!channel.is_personal() || is_own || pattern.is_personal());
+    let rule = node.config.rules.iter().find(|rule| rule.pattern.matches(channel)).filter(|rule| opens(&rule.pattern));
+    let (verb, access) = match action {
+        Action::Subscribe if is_own => ("subscribe", Access::Users),
+        Action::Subscribe => ("subscribe", rule.map(|rule| rule.subscribe).unwrap_or_default()),
+        Action::Publish => ("publish", rule.map(|rule| rule.publish).unwrap_or_default()),
+    };
+    let problem = match identity {
+        Identity::Backend => return Ok(Verdict::Allowed),
+        Identity::Guest if action == Action::Subscribe && access == Access::Anyone => return Ok(Verdict::Allowed),
+        Identity::Guest => format!("a guest may not {verb} to `{channel}`; bring a token"),
+        Identity::User { .. } if access == Access::Ask => return Ok(Verdict::Ask),
+        Identity::User { .. } if node.revocations.cover(identity, Some(channel)) => return Err(revoked_on(channel)),
+        Identity::User { grants, .. } => {
+            let granted = if action == Action::Subscribe { &grants.subscribe } else { &grants.publish };
+            if access != Access::Granted || granted.iter().any(opens) {
+                return Ok(Verdict::Allowed);
+            }
+            format!("the credential has no grant to {verb} to `{channel}`")
+        }
+    };
+    Err(Error::new(ErrorCode::Forbidden, problem))
+}
+
+/// Decides a read, asking the backend where a rule says so.
+pub(crate) async fn may_read(node: &Node, identity: &Identity, channel: &Channel) -> Result<(), Error> {
+    let (Verdict::Ask, Some(user)) = (judge(node, identity, Action::Subscribe, channel)?, identity.user()) else {
+        return Ok(());
+    };
+    // Boxed, so that the reads that ask nobody stay small.
+    match Box::pin(node.auth.admissions.admits(node, user, channel)).await? {
+        true => Ok(()),
+        false => Err(Error::new(ErrorCode::Forbidden, format!("the backend does not let this user read `{channel}`"))),
+    }
+}
+
+pub(crate) fn revoked_on(channel: &Channel) -> Error {
+    Error::new(ErrorCode::Forbidden, format!("this user's access to `{channel}` was revoked"))
+}

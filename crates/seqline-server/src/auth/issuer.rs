@@ -1,0 +1,144 @@
+//! An outside issuer's keys: those from the settings, and those of its key set.
+
+use std::{sync::Arc, time::Duration};
+
+use jsonwebtoken::{
+    AlgorithmFamily, DecodingKey, Header,
+    jwk::{Jwk, PublicKeyUse},
+};
+use parking_lot::RwLock;
+use seqline_protocol::Error;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::{sync::Mutex, time::Instant};
+
+use super::token::{signed_claims, unauthorized};
+use crate::{
+    Issuer, Patience,
+    outbound::{Call, Service, Target},
+};
+
+/// The least time between two fetches, so that made-up key ids can't flood the issuer.
+const REFETCH_PAUSE: Duration = Duration::from_secs(1);
+
+/// An RSA, P-256 or Ed25519 public key.
+#[derive(Clone)]
+pub struct PublicKey {
+    id: Option<String>,
+    key: DecodingKey,
+}
+
+impl PublicKey {
+    /// Reads one in PEM.
+    pub fn from_pem(pem: &str) -> Result<Self, &'static str> {
+        let readers = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
+        let key = readers.iter().filter(|_| !pem.contains("PRIVATE KEY")).find_map(|read| read(pem.as_bytes()).ok());
+        key.map(|key| Self { id: None, key }).ok_or("expected an RSA, P-256 or Ed25519 public key in PEM")
+    }
+}
+
+pub(super) struct Trusted {
+    settings: Issuer,
+    remote: Option<Arc<Remote>>,
+}
+
+struct Remote {
+    service: Service,
+    /// The last good set.
+    keys: RwLock<Arc<[PublicKey]>>,
+    /// Held while a fetch runs.
+    last: Arc<Mutex<Option<Fetch>>>,
+}
+
+#[derive(Clone)]
+struct Fetch {
+    began: Instant,
+    result: Result<(), Error>,
+}
+
+#[derive(Deserialize)]
+struct KeySet {
+    keys: Vec<Value>,
+}
+
+impl Trusted {
+    pub(super) fn new(settings: Issuer, patience: Patience) -> Self {
+        let remote = settings.jwks_url.clone().map(|url| {
+            let service = Service::new(Some(Target::new("issuer", url, Vec::new(), patience.timeout)), patience);
+            Arc::new(Remote { service, keys: RwLock::default(), last: Arc::default() })
+        });
+        Self { settings, remote }
+    }
+
+    pub(super) fn iss(&self) -> &str {
+        &self.settings.iss
+    }
+
+    /// The claims of a token that this issuer has signed for this server.
+    pub(super) async fn verify(&self, token: &str, header: &Header) -> Result<Value, Error> {
+        let arrived = Instant::now();
+        let mut claims = self.check(token, header)?;
+        if let Some(remote) = &self.remote {
+            if claims.is_some() {
+                remote.refresh(self.settings.refresh);
+            } else {
+                remote.fetch_after(arrived).await?;
+                claims = self.check(token, header)?;
+            }
+        }
+        let claims = claims.ok_or_else(|| unauthorized("none of its issuer's keys has signed the token"))?;
+        let audiences = claims["aud"].as_array().map_or(std::slice::from_ref(&claims["aud"]), Vec::as_slice);
+        if !self.settings.audiences.iter().any(|ours| audiences.iter().any(|theirs| theirs == ours)) {
+            return Err(unauthorized("the token's `aud` is not this server's (issuers.aud)"));
+        }
+        Ok(claims)
+    }
+
+    fn check(&self, token: &str, header: &Header) -> Result<Option<Value>, Error> {
+        let fetched = self.remote.as_ref().map(|remote| remote.keys.read().clone()).unwrap_or_default();
+        let may_fit = |key: &&PublicKey| key.id.is_none() || header.kid.is_none() || key.id == header.kid;
+        signed_claims(token, header.alg, self.settings.keys.iter().chain(&*fetched).filter(may_fit).map(|it| &it.key))
+    }
+}
+
+impl Remote {
+    /// Fetches a set that has grown old, keeping nobody waiting.
+    fn refresh(self: &Arc<Self>, interval: Duration) {
+        let is_due = |last: &Fetch| last.began.elapsed() >= if last.result.is_ok() { interval } else { REFETCH_PAUSE };
+        if let Some(mut last) = self.last.clone().try_lock_owned().ok().filter(|last| last.as_ref().is_none_or(is_due))
+        {
+            let this = self.clone();
+            tokio::spawn(async move { *last = Some(this.fetch().await) });
+        }
+    }
+
+    /// Has the set be newer than a token that it didn't know. Only then is that a reason to refuse it.
+    async fn fetch_after(&self, arrived: Instant) -> Result<(), Error> {
+        let mut last = self.last.lock().await;
+        if let Some(Fetch { began, result }) = &*last {
+            if *began >= arrived || (result.is_err() && arrived < *began + REFETCH_PAUSE) {
+                return result.clone();
+            }
+            tokio::time::sleep_until(*began + REFETCH_PAUSE).await;
+        }
+        last.insert(self.fetch().await).result.clone()
+    }
+
+    async fn fetch(&self) -> Fetch {
+        let began = Instant::now();
+        let keys = self.service.ask(Call::default(), None, read).await;
+        Fetch { began, result: keys.map(|keys| *self.keys.write() = keys) }
+    }
+}
+
+/// Keys of other kinds are skipped. A shared secret in a public set would let anybody sign.
+fn read(KeySet { keys }: KeySet) -> Result<Arc<[PublicKey]>, String> {
+    let usable = |key: Value| {
+        let jwk =
+            Jwk::deserialize(key).ok().filter(|jwk| jwk.common.public_key_use != Some(PublicKeyUse::Encryption))?;
+        let key = DecodingKey::from_jwk(&jwk).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
+        Some(PublicKey { id: jwk.common.key_id, key })
+    };
+    let keys: Arc<[_]> = keys.into_iter().filter_map(usable).collect();
+    if keys.is_empty() { Err("its key set has no usable key".into()) } else { Ok(keys) }
+}

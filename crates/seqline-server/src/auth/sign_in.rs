@@ -1,0 +1,123 @@
+//! Asks the backend whose cookies these are.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
+use parking_lot::Mutex;
+use seqline_protocol::{Error, ErrorCode, Grants, UserId};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    Forwarded, Identity, Source,
+    answers::{Answer, Answers},
+    token::claim,
+};
+use crate::{
+    Backend,
+    node::{Node, shutting_down},
+    outbound::{Call, Service, random_id},
+};
+
+/// How long an answer lasts unless it says otherwise. A guest's cookie may soon be a user's.
+const USER_SECONDS: f64 = 300.0;
+const NOBODY_SECONDS: f64 = 10.0;
+
+type Key = [u8; 32];
+type Asking = Shared<BoxFuture<'static, Result<Answer<Holder>, Error>>>;
+
+#[derive(Clone)]
+pub(super) enum Holder {
+    User(Arc<(UserId, Grants)>),
+    Guest,
+    Refused,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    expires_in: Option<f64>,
+    #[serde(flatten)]
+    claims: Value,
+}
+
+pub(super) struct SignIns {
+    service: Service,
+    pub(super) answers: Answers<Key, Holder>,
+    asking: Mutex<HashMap<Key, Asking>>,
+}
+
+impl SignIns {
+    pub(super) fn new(backend: &Backend) -> Self {
+        Self {
+            service: Service::of_backend(backend),
+            answers: Answers::new(backend.fallback),
+            asking: Mutex::default(),
+        }
+    }
+
+    pub(super) async fn identify(
+        self: &Arc<Self>,
+        node: &Node,
+        forwarded: Arc<Forwarded>,
+        expected: Option<&UserId>,
+    ) -> Result<Identity, Error> {
+        let key = forwarded.digest();
+        // If the page expects somebody else, its user may have changed under the same cookie.
+        let stands = |answer: &Answer<Holder>| match &answer.value {
+            Holder::User(user) => {
+                expected.is_none_or(|id| *id == user.0) && !node.revocations.any_since(&user.0, answer.asked)
+            }
+            Holder::Guest | Holder::Refused => expected.is_none(),
+        };
+        let answer = match self.answers.fresh(&key, node.clock.now_ms()).filter(stands) {
+            Some(answer) => answer,
+            None => self.ask(node, key, &forwarded).await.or_else(|error| {
+                let now_ms = node.clock.now_ms();
+                let last = self.answers.last_good(&key, now_ms).filter(stands).ok_or(error)?;
+                // Not to the end of the fallback, since the backend may be back long before.
+                let soon_ms = now_ms + node.config.backend.patience.breaker_cooldown.as_millis() as u64;
+                Ok::<_, Error>(Answer { until_ms: last.until_ms.min(soon_ms), ..last })
+            })?,
+        };
+        match answer.value {
+            Holder::User(user) => {
+                let source = Source::SignIn { forwarded, asked: answer.asked };
+                Ok(Identity::of_user(user.0.clone(), user.1.clone(), answer.until_ms, source))
+            }
+            Holder::Guest => Ok(Identity::Guest),
+            Holder::Refused => {
+                Err(Error::new(ErrorCode::Unauthorized, "the backend refused these cookies; sign in again"))
+            }
+        }
+    }
+
+    /// Joins the call about these cookies, or begins one. It goes on when its askers leave, since they will be back.
+    fn ask(self: &Arc<Self>, node: &Node, key: Key, forwarded: &Forwarded) -> Asking {
+        let begin = || {
+            let (this, clock, asked) = (self.clone(), node.clock.clone(), node.revocations.generation());
+            let call =
+                Call { id: random_id(), body: Some(r#"{"type":"sign_in"}"#.into()), headers: forwarded.headers() };
+            let task = tokio::spawn(async move {
+                let reply = this.service.ask(call, Some(|| (Holder::Refused, NOBODY_SECONDS)), read).await;
+                let answer = reply.map(|(holder, seconds)| Answer::new(holder, asked, seconds, clock.now_ms()));
+                answer.iter().for_each(|answer| this.answers.keep(key, answer.clone()));
+                this.asking.lock().remove(&key);
+                answer
+            });
+            task.map(|answer| answer.map_err(|_| shutting_down())?).boxed().shared()
+        };
+        self.asking.lock().entry(key).or_insert_with(begin).clone()
+    }
+}
+
+fn read(Reply { expires_in, claims }: Reply) -> Result<(Holder, f64), String> {
+    if claims.get("sub") == Some(&Value::Null) {
+        return Ok((Holder::Guest, expires_in.unwrap_or(NOBODY_SECONDS)));
+    }
+    let user = || Ok((claim(&claims, "sub")?, claim::<Option<Grants>>(&claims, "seqline")?.unwrap_or_default()));
+    let user = user().map_err(|problem: String| format!("its answer's {problem}"))?;
+    Ok((Holder::User(Arc::new(user)), expires_in.unwrap_or(USER_SECONDS)))
+}

@@ -1,0 +1,155 @@
+//! The settings for services that a server calls: the application's backend, tokens' issuers, and webhooks.
+
+use std::time::Duration;
+
+use axum::http::HeaderName;
+use seqline_protocol::Pattern;
+use seqline_store::Tap;
+
+use crate::{Endpoint, PublicKey, SigningSecret};
+
+/// How the application's backend is asked.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Backend {
+    /// Where every question goes.
+    pub url: Option<Endpoint>,
+    /// Each signs every call.
+    pub secrets: Vec<SigningSecret>,
+    /// The cookies that sign a user in: names, or prefixes and `*`.
+    pub cookies: Vec<String>,
+    /// The headers that do.
+    pub headers: Vec<HeaderName>,
+    /// How long past its end the last good answer is honoured while the backend is down.
+    pub fallback: Duration,
+    /// The bounds on calls. Those to issuers have the same.
+    pub patience: Patience,
+}
+
+/// The bounds on calls that a client waits for.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Patience {
+    /// One attempt.
+    pub timeout: Duration,
+    /// All attempts, and the waits between them.
+    pub deadline: Duration,
+    /// Calls of one kind at a time.
+    pub concurrency: usize,
+    /// The failures in a row that open the circuit breaker.
+    pub breaker_failures: u32,
+    /// How long it then lets no call through.
+    pub breaker_cooldown: Duration,
+}
+
+impl Default for Backend {
+    fn default() -> Self {
+        let seconds = Duration::from_secs;
+        let patience = Patience {
+            timeout: seconds(2),
+            deadline: seconds(5),
+            concurrency: 32,
+            breaker_failures: 5,
+            breaker_cooldown: seconds(5),
+        };
+        Self {
+            url: None,
+            secrets: Vec::new(),
+            cookies: Vec::new(),
+            headers: Vec::new(),
+            fallback: Duration::ZERO,
+            patience,
+        }
+    }
+}
+
+impl Backend {
+    /// Whether users may sign in by cookie or header.
+    pub fn signs_in(&self) -> bool {
+        !self.cookies.is_empty() || !self.headers.is_empty()
+    }
+}
+
+/// Somebody else whose tokens are believed.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Issuer {
+    /// Its tokens' `iss`.
+    pub iss: String,
+    /// A token's `aud` must hold one of these.
+    pub audiences: Vec<String>,
+    /// Keys that never change.
+    pub keys: Vec<PublicKey>,
+    /// Where its key set is.
+    pub jwks_url: Option<Endpoint>,
+    /// How old that may get before it is fetched again.
+    pub refresh: Duration,
+}
+
+impl Default for Issuer {
+    fn default() -> Self {
+        Self {
+            iss: String::new(),
+            audiences: Vec::new(),
+            keys: Vec::new(),
+            jwks_url: None,
+            refresh: Duration::from_secs(600),
+        }
+    }
+}
+
+/// An endpoint that gets every message of some channels.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Webhook {
+    /// What its positions and failures are kept under.
+    pub name: String,
+    /// Where messages go.
+    pub url: Endpoint,
+    /// Each signs every call.
+    pub secrets: Vec<SigningSecret>,
+    /// The channels.
+    pub patterns: Vec<Pattern>,
+    /// How it is delivered to.
+    pub pace: Pace,
+}
+
+/// The bounds on a webhook's deliveries.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Pace {
+    /// The bytes of a body, unless it is one message.
+    pub batch_size: usize,
+    /// One attempt.
+    pub timeout: Duration,
+    /// The longest wait between two attempts.
+    pub retry_interval: Duration,
+    /// The age of a message at which a failure is its last.
+    pub give_up_after: Duration,
+    /// How long after the death of the node that delivers another takes over.
+    pub lease: Duration,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self {
+            batch_size: 64 << 10,
+            timeout: Duration::from_secs(15),
+            retry_interval: Duration::from_secs(10),
+            give_up_after: Duration::from_secs(3 * 24 * 60 * 60),
+            lease: Duration::from_secs(5),
+        }
+    }
+}
+
+impl Webhook {
+    /// A webhook that is named after its URL.
+    pub fn new(url: Endpoint, secrets: Vec<SigningSecret>, patterns: Vec<Pattern>) -> Self {
+        Self { name: url.to_string(), url, secrets, patterns, pace: Pace::default() }
+    }
+
+    /// What the store's policy must hold for it.
+    pub fn tap(&self) -> Tap {
+        Tap { name: self.name.clone(), patterns: self.patterns.clone() }
+    }
+}

@@ -1,0 +1,112 @@
+//! Questions that a client waits for: retried within a deadline, a few at a time, and behind a circuit breaker.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use seqline_protocol::{Error, ErrorCode};
+use seqline_retry::{Backoff, Breaker, Failure, Policy, Verdict};
+use serde::de::DeserializeOwned;
+use tokio::{sync::Semaphore, time::Instant};
+
+use super::{Call, Fault, Target};
+use crate::{Backend, Patience};
+
+const ATTEMPTS: usize = 3;
+const FIRST_DELAY: Duration = Duration::from_millis(200);
+
+/// One kind of question. Each has its own, so that a backend that fails at one is still asked the others.
+pub(crate) struct Service {
+    target: Option<Target>,
+    policy: Policy,
+    breaker: Breaker,
+    turns: Semaphore,
+}
+
+enum Setback {
+    Failed(Fault),
+    /// The breaker is open for this much longer.
+    Spared(Duration),
+}
+
+impl Service {
+    pub(crate) fn new(target: Option<Target>, patience: Patience) -> Self {
+        let Patience { timeout, deadline, concurrency, breaker_failures, breaker_cooldown } = patience;
+        let policy = Policy::default().attempts(ATTEMPTS).backoff(Backoff::new(FIRST_DELAY, deadline));
+        Self {
+            target,
+            // The target times an attempt out, so that waiting for a turn isn't held against it.
+            policy: policy.attempt_timeout(deadline).deadline(deadline),
+            breaker: Breaker::new(breaker_failures, breaker_cooldown.max(timeout)),
+            turns: Semaphore::new(concurrency),
+        }
+    }
+
+    pub(crate) fn of_backend(Backend { url, secrets, patience, .. }: &Backend) -> Self {
+        Self::new(url.clone().map(|url| Target::new("backend", url, secrets.clone(), patience.timeout)), *patience)
+    }
+
+    /// Asks, and has `read` make sense of the JSON of the answer. Whatever goes wrong, the client is told to try again.
+    ///
+    /// With `if_unauthorized`, a 401 is an answer too.
+    pub(crate) async fn ask<Json: DeserializeOwned, T>(
+        &self,
+        call: Call,
+        if_unauthorized: Option<fn() -> T>,
+        read: impl Fn(Json) -> Result<T, String>,
+    ) -> Result<T, Error> {
+        let unavailable =
+            |role| Error::new(ErrorCode::BackendUnavailable, format!("the {role} could not be asked; try again"));
+        let target = self.target.as_ref().ok_or_else(|| unavailable("backend"))?;
+        let answer = || async {
+            let response = target.send(call.clone()).await?;
+            match if_unauthorized.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
+                Some(answer) => Ok(answer()),
+                None => parse(&super::body(response).await?).and_then(&read).map_err(Fault::lasting),
+            }
+        };
+        let wait = match self.policy.run(fastrand::u64(..), || self.attempt(target, answer())).await {
+            Ok(answer) => return Ok(answer),
+            Err(Failure::Failed(Setback::Spared(wait))) => wait,
+            Err(Failure::Failed(Setback::Failed(_))) => FIRST_DELAY,
+            Err(Failure::TimedOut(_)) => {
+                target.complain("it did not answer in time");
+                FIRST_DELAY
+            }
+        };
+        Err(unavailable(target.role).retry_after(wait))
+    }
+
+    async fn attempt<T>(&self, target: &Target, answer: impl Future<Output = Result<T, Fault>>) -> Result<T, Setback> {
+        // The breaker comes second, so that it also spares the service those who were waiting when it opened.
+        let _turn = self.turns.acquire().await;
+        let permit = self.breaker.admit(Instant::now().into_std()).map_err(|open| Setback::Spared(open.retry_after))?;
+        let answer = answer.await;
+        self.breaker.record(permit, answer.is_ok(), Instant::now().into_std());
+        answer.inspect(|_| target.worked()).inspect_err(|fault| target.complain(&fault.cause)).map_err(Setback::Failed)
+    }
+}
+
+/// The error shows none of the answer, which may be anybody's data.
+fn parse<Json: DeserializeOwned>(body: &[u8]) -> Result<Json, String> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
+    serde_json::from_slice(body).map_err(|error| match body.first() {
+        None => "its answer is empty".into(),
+        Some(b'<') => "it answered with HTML, not JSON".into(),
+        Some(_) if error.is_data() => format!("its answer has the wrong shape: {}", without_values(&error.to_string())),
+        Some(_) => format!("its answer is not JSON: {error}"),
+    })
+}
+
+/// Serde says "invalid type: string "…", expected a boolean".
+fn without_values(problem: &str) -> &str {
+    problem.rfind(", expected ").map_or(problem, |at| &problem[at + 2..])
+}
+
+impl seqline_retry::Fault for Setback {
+    fn verdict(&self) -> Verdict {
+        match self {
+            Self::Failed(fault) => fault.verdict,
+            Self::Spared(_) => Verdict::Lasting,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! What one request to a webhook carries: a stretch of each of some channels.
+
+use seqline_protocol::{Channel, Cursor, Message};
+use seqline_store::{Query, Read, Start, Store, StoreError};
+use serde::Serialize;
+
+use super::Hook;
+use crate::outbound::{self, Call, Fault, stable_id};
+
+/// Consecutive messages of one channel.
+#[derive(Clone)]
+pub(super) struct Stretch {
+    pub(super) channel: Channel,
+    pub(super) after: Cursor,
+    pub(super) count: usize,
+    /// Whether the channel is known to go on.
+    pub(super) has_more: bool,
+    /// Empty while the parcel waits, which bounds memory and lets an erasure reach it.
+    pub(super) messages: Vec<Message>,
+}
+
+#[derive(Default)]
+pub(super) struct Parcel(pub(super) Vec<Stretch>);
+
+#[derive(Serialize)]
+struct Body<'a> {
+    r#type: &'a str,
+    messages: Vec<&'a Message>,
+}
+
+impl Stretch {
+    pub(super) fn new(channel: Channel, after: Cursor, messages: Vec<Message>, has_more: bool) -> Self {
+        Self { channel, after, count: messages.len(), has_more, messages }
+    }
+
+    /// Its messages must be loaded.
+    pub(super) fn end(&self) -> Cursor {
+        self.messages.last().map_or(self.after, |message| message.cursor)
+    }
+
+    pub(super) async fn read(&self, store: &dyn Store) -> Result<Read, StoreError> {
+        let query = Query { start: Start::After(self.after.into()), max_messages: self.count, max_bytes: usize::MAX };
+        store.read(self.channel.clone(), query).await
+    }
+}
+
+impl Parcel {
+    pub(super) fn messages(&self) -> impl Iterator<Item = &Message> {
+        self.0.iter().flat_map(|stretch| &stretch.messages)
+    }
+
+    pub(super) fn unload(&mut self) {
+        self.0.iter_mut().for_each(|stretch| stretch.messages = Vec::new());
+    }
+
+    pub(super) fn is_one_message(&self) -> bool {
+        matches!(&self.0[..], [Stretch { count: 1, .. }])
+    }
+
+    /// Keeps the first half. Other channels are given back as a parcel; later messages wait their turn in the log.
+    pub(super) fn halve(&mut self) -> Option<Self> {
+        if let [only] = &mut self.0[..] {
+            (only.count, only.has_more) = (only.count.div_ceil(2), true);
+            return None;
+        }
+        Some(Self(self.0.split_off(self.0.len() / 2)))
+    }
+
+    /// Makes one attempt. Its messages must be loaded.
+    pub(super) async fn post(&self, hook: &Hook) -> Result<(), Fault> {
+        let spans: Vec<_> =
+            self.0.iter().map(|stretch| (&stretch.channel, stretch.after.seq(), stretch.end())).collect();
+        let body = serde_json::to_vec(&Body { r#type: "messages", messages: self.messages().collect() });
+        let body = body.expect("messages have only string keys");
+        let call = Call { id: stable_id(&(&hook.tap.name, spans)), body: Some(body.into()), ..Call::default() };
+        let response = hook.target.send(call).await?;
+        if !response.status().is_success() {
+            return Err(Fault::of_status(&response));
+        }
+        // The status has said it all. The body is read only so that the connection can be used again.
+        let _ = outbound::body(response).await;
+        Ok(())
+    }
+}

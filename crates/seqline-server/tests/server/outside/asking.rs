@@ -1,0 +1,144 @@
+use axum::response::Response;
+use reqwest::Method;
+use seqline_server::Config;
+use seqline_testkit::{API_KEY, eventually, token};
+use serde_json::{Value, json};
+
+use super::{Call, Mock, admin, asking, json, status};
+use crate::world::{ROOM, SECOND, World, fates, publish};
+
+/// Opens every room but `room:staff`. Rejects "spam", and masks "rude".
+fn moderate(call: &Call) -> Option<Response> {
+    let items = |name: &str| call.body[name].as_array().cloned().unwrap_or_default().into_iter();
+    let decide = |message: Value| match message["data"].as_str() {
+        Some("spam") => json!({"allow": false, "reason": "no spam, please"}),
+        Some("rude") => json!({"allow": true, "data": "****"}),
+        Some("void") => json!({"allow": true, "data": null}),
+        _ => json!({"allow": true}),
+    };
+    let allow = Vec::from_iter(items("channels").filter(|channel| channel != "room:staff"));
+    json(json!({"allow": allow, "results": Vec::from_iter(items("messages").map(decide))}))
+}
+
+async fn stage(adjust: impl FnOnce(&mut Config)) -> (Mock, World) {
+    let mock = Mock::start(moderate).await;
+    let world = World::with(|config, _| {
+        mock.serve(config);
+        config.rules = vec![asking("*")];
+        adjust(config);
+    });
+    (mock, world)
+}
+
+fn messages(texts: &[&str]) -> Value {
+    texts.iter().map(|text| json!({"id": text, "data": text})).collect()
+}
+
+#[tokio::test]
+async fn three_hundred_rooms_cost_one_call_and_coming_back_costs_none() {
+    let (mock, world) = stage(|_| {}).await;
+    for _ in 0..2 {
+        let mut alice = world.alice().await;
+        (0..300).for_each(|number| alice.send(json!({"type": "subscribe", "channel": format!("room:{number}")})));
+        for _ in 0..300 {
+            assert_eq!(alice.next().await["type"], "subscribed");
+        }
+    }
+    let [call] = &mock.calls()[..] else { panic!("{} calls", mock.calls().len()) };
+    assert_eq!((&call.body["type"], &call.body["user"]), (&json!("subscribe"), &json!("alice")));
+}
+
+#[tokio::test]
+async fn the_backend_decides_reads_whatever_the_token_grants_and_is_not_asked_about_guests_or_inboxes() {
+    let (mock, world) = stage(|_| {}).await;
+    let (mut alice, mut guest) = (world.alice().await, world.connect());
+    guest.ask(json!({"type": "hello"})).await;
+    assert_eq!(guest.subscribe(ROOM, json!({})).await["code"], "forbidden");
+    assert_eq!(alice.subscribe("user:alice", json!({})).await["type"], "subscribed");
+    assert_eq!(alice.subscribe("user:bob", json!({})).await["code"], "forbidden");
+    assert_eq!(mock.calls().len(), 0);
+    assert_eq!(alice.subscribe("room:staff", json!({})).await["code"], "forbidden");
+    assert_eq!(alice.ask(json!({"type": "history", "channel": "room:staff"})).await["code"], "forbidden");
+    assert_eq!(alice.subscribe("ungranted", json!({})).await["type"], "subscribed");
+    assert_eq!(alice.ask(json!({"type": "auth", "token": token("alice")})).await["type"], "welcome");
+    world.fill("ungranted", 1..=1).await;
+    alice.expect([1]).await;
+}
+
+#[tokio::test]
+async fn messages_are_accepted_rewritten_or_rejected_in_order_and_a_stored_one_is_not_asked_again() {
+    let (mock, world) = stage(|_| {}).await;
+    let mut alice = world.alice().await;
+    let results = alice.publish(ROOM, messages(&["hi", "spam", "rude", "void"])).await;
+    assert_eq!(fates(&results), ["stored", "rejected", "stored", "stored"]);
+    assert_eq!(results[1]["error"], json!({"code": "rejected", "message": "no spam, please", "retry": false}));
+    assert_eq!(
+        fates(&alice.publish(ROOM, messages(&["hi", "rude", "bye"])).await),
+        ["duplicate", "duplicate", "stored"]
+    );
+    assert_eq!(
+        mock.calls()[1].body,
+        json!({"type": "publish", "user": "alice", "channel": ROOM, "messages": messages(&["bye"])})
+    );
+
+    assert_eq!(fates(&world.sign_in(API_KEY).await.publish(ROOM, messages(&["spam"])).await), ["stored"]);
+    assert_eq!(fates(&alice.publish(ROOM, messages(&["rude"])).await), ["duplicate"]);
+    assert_eq!(mock.calls().len(), 2);
+    let stored = Vec::from_iter(world.store.audit().into_iter().map(|(_, message)| message.data.to_string()));
+    assert_eq!(stored, ["\"hi\"", "\"****\"", "null", "\"bye\"", "\"spam\""]);
+}
+
+#[tokio::test]
+async fn a_backend_that_is_down_means_try_again_and_never_forbidden() {
+    let (mock, world) = stage(|_| {}).await;
+    let mut alice = world.alice().await;
+    let answers: [fn() -> Option<Response>; 3] = [|| status(403), || status(401), || json(json!({"results": []}))];
+    for answer in answers {
+        mock.behave(move |_| answer());
+        for error in [alice.subscribe(ROOM, json!({})).await, alice.ask(publish(ROOM, messages(&["hi"]))).await] {
+            assert_eq!((&error["code"], &error["retry"]), (&json!("backend_unavailable"), &json!(true)));
+        }
+    }
+    mock.behave(moderate);
+    assert_eq!(fates(&alice.publish(ROOM, messages(&["hi"])).await), ["stored"]);
+    let ids = mock.calls().into_iter().filter(|call| call.body["type"] == "publish");
+    let ids = Vec::from_iter(ids.map(|call| call.header("webhook-id").to_owned()));
+    assert_eq!(ids, [&*ids[0]; 4]);
+}
+
+#[tokio::test]
+async fn a_call_that_hangs_holds_up_only_its_own_channel_and_ends_at_its_deadline() {
+    let (mock, world) = stage(|_| {}).await;
+    mock.behave(|call| moderate(call).filter(|_| call.body["channel"] != "room:slow"));
+    let mut alice = world.alice().await;
+    alice.send(publish("room:slow", messages(&["hi"])));
+    mock.await_calls(1).await;
+    assert_eq!(alice.ask(publish(ROOM, messages(&["hi"]))).await["channel"], ROOM);
+    tokio::time::pause();
+    let error = loop {
+        match alice.next().await {
+            ping if ping["type"] == "ping" => alice.send(json!({"type": "pong"})),
+            other => break other,
+        }
+    };
+    assert_eq!((&error["channel"], &error["code"]), (&json!("room:slow"), &json!("backend_unavailable")));
+}
+
+#[tokio::test]
+async fn the_fallback_honours_an_old_yes_until_a_revocation() {
+    let (mock, world) = stage(|config| config.backend.fallback = 600 * SECOND).await;
+    mock.behave(|_| json(json!({"allow": [ROOM], "expires_in": 1})));
+    let (server, mut alice) = (world.listen().await, world.alice().await);
+    alice.subscribe(ROOM, json!({})).await;
+    mock.behave(|_| status(404));
+    eventually("the backend is asked again", async || {
+        assert_eq!(alice.subscribe(ROOM, json!({})).await["type"], "subscribed");
+        mock.calls().len() > 1
+    })
+    .await;
+    admin(&server, Method::POST, "/v1/revocations", json!({"user": "alice", "channel": ROOM})).await;
+    assert_eq!(alice.next().await["type"], "unsubscribed");
+    assert_eq!(alice.subscribe(ROOM, json!({})).await["code"], "backend_unavailable");
+    mock.behave(moderate);
+    assert_eq!(alice.subscribe(ROOM, json!({})).await["type"], "subscribed");
+}

@@ -1,0 +1,222 @@
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use reqwest::Method;
+use seqline_server::{Pace, Webhook};
+use seqline_store::{Store, Taps};
+use seqline_testkit::{Faults, PATIENCE, eventually};
+use serde_json::{Value, json};
+
+use super::{Call, Mock, SECRET, admin, millis, status};
+use crate::world::{Listening, ROOM, World};
+
+/// An endpoint that answers with a status of the test's choosing, and keeps the messages that it has taken.
+#[derive(Clone)]
+struct Endpoint(Mock, Arc<Mutex<Vec<Value>>>);
+
+impl Endpoint {
+    async fn start(code: u16) -> Self {
+        let endpoint = Self(Mock::start(|_| None).await, Arc::default());
+        endpoint.answer(move |_| Some(code));
+        endpoint
+    }
+
+    fn answer(&self, choose: impl Fn(&[Value]) -> Option<u16> + Send + 'static) {
+        let taken = self.1.clone();
+        self.0.behave(move |call: &Call| {
+            let messages = call.body["messages"].as_array().unwrap();
+            let code = choose(messages)?;
+            taken.lock().extend(messages.iter().filter(|_| code < 300).cloned());
+            status(code)
+        });
+    }
+
+    fn webhook(&self, adjust: impl FnOnce(&mut Pace)) -> Webhook {
+        let patterns = vec!["room:*".parse().unwrap()];
+        let mut webhook = Webhook::new(self.0.url.parse().unwrap(), vec![SECRET.parse().unwrap()], patterns);
+        (webhook.pace.retry_interval, webhook.pace.timeout) = (millis(20), PATIENCE);
+        adjust(&mut webhook.pace);
+        webhook
+    }
+
+    fn taken(&self, channel: &str) -> Vec<u64> {
+        let taken = self.1.lock();
+        taken
+            .iter()
+            .filter(|message| message["channel"] == channel)
+            .map(|message| message["seq"].as_u64().unwrap())
+            .collect()
+    }
+
+    async fn expect(&self, channel: &str, seqs: impl IntoIterator<Item = u64>) {
+        let seqs = Vec::from_iter(seqs);
+        eventually("the messages have come", async || self.taken(channel).len() >= seqs.len()).await;
+        assert_eq!(self.taken(channel), seqs, "{channel}");
+    }
+}
+
+async fn stage(webhooks: Vec<Webhook>) -> (World, Listening) {
+    let world = World::with(|config, _| config.webhooks = webhooks);
+    let server = world.listen().await;
+    (world, server)
+}
+
+async fn failures(server: &Listening, count: usize) -> Vec<Value> {
+    let list = async || admin(server, Method::GET, "/v1/webhooks/failures", json!(null)).await.1["failures"].take();
+    eventually("they are listed", async || list().await.as_array().unwrap().len() == count).await;
+    serde_json::from_value(list().await).unwrap()
+}
+
+async fn retry(server: &Listening, failure: &Value) -> u16 {
+    let path = format!("/v1/webhooks/failures/{}/retry", failure["id"].as_str().unwrap());
+    admin(server, Method::POST, &path, json!(null)).await.0
+}
+
+#[tokio::test]
+async fn whole_messages_of_the_matching_channels_come_in_batches_of_bounded_size() {
+    let endpoint = Endpoint::start(204).await;
+    let (world, server) = stage(vec![endpoint.webhook(|pace| pace.batch_size = 4096)]).await;
+    world.fill("elsewhere", 1..=1).await;
+    world.fill(ROOM, 1..=200).await;
+    endpoint.expect(ROOM, 1..=200).await;
+    let calls = endpoint.0.calls();
+    assert!(calls.len() < 20 && calls.iter().all(|call| call.bytes.len() <= 4096), "{} calls", calls.len());
+    let (_, page) = admin(&server, Method::GET, "/v1/channels/room:a/messages?after=0&limit=1", json!(null)).await;
+    assert_eq!((&calls[0].body["type"], &calls[0].body["messages"][0]), (&json!("messages"), &page["messages"][0]));
+    assert!(endpoint.taken("elsewhere").is_empty());
+    eventually("it is at every head", async || world.store.backlog(&endpoint.0.url, None).await == Ok(vec![])).await;
+}
+
+#[tokio::test]
+async fn an_outage_is_outlasted_under_one_id_and_through_a_restart_and_holds_up_no_other_endpoint() {
+    let (down, up) = (Endpoint::start(503).await, Endpoint::start(200).await);
+    let (world, server) = stage(vec![down.webhook(|_| {}), up.webhook(|_| {})]).await;
+    world.fill(ROOM, 1..=3).await;
+    let calls = down.0.await_calls(7).await;
+    assert!(calls.iter().all(|call| call.header("webhook-id") == calls[0].header("webhook-id")));
+    world.fill(ROOM, 4..=5).await;
+    up.expect(ROOM, 1..=5).await;
+
+    drop(server.stop);
+    server.task.await.unwrap();
+    down.answer(|_| Some(200));
+    let world = world.restarted();
+    let _server = world.listen().await;
+    world.fill(ROOM, 6..=6).await;
+    down.expect(ROOM, 1..=6).await;
+    up.expect(ROOM, 1..=6).await;
+}
+
+#[tokio::test]
+async fn a_poisoned_message_holds_up_only_what_is_behind_it_in_its_channel() {
+    let endpoint = Endpoint::start(503).await;
+    let (world, server) = stage(vec![endpoint.webhook(|_| {})]).await;
+    let rooms = Vec::from_iter((0..8).map(|number| format!("room:{number}")));
+    for room in &rooms {
+        world.fill(room, 1..=20).await;
+    }
+    let is_poison = |message: &Value| message["channel"] == "room:3" && message["seq"] == 12;
+    endpoint.answer(move |messages| Some(if messages.iter().any(is_poison) { 500 } else { 200 }));
+    for room in &rooms {
+        endpoint.expect(room, 1..=if room == "room:3" { 11 } else { 20 }).await;
+    }
+    failures(&server, 0).await;
+    endpoint.answer(|_| Some(200));
+    endpoint.expect("room:3", 1..=20).await;
+}
+
+#[tokio::test]
+async fn a_message_that_makes_the_endpoint_hang_holds_up_no_other_channel() {
+    let endpoint = Endpoint::start(200).await;
+    endpoint.answer(|messages| messages.iter().all(|message| message["channel"] != "room:slow").then_some(200));
+    let (world, _server) = stage(vec![endpoint.webhook(|_| {})]).await;
+    world.fill("room:slow", 1..=1).await;
+    endpoint.0.await_calls(1).await;
+    world.fill(ROOM, 1..=3).await;
+    endpoint.expect(ROOM, 1..=3).await;
+}
+
+#[tokio::test]
+async fn what_is_given_up_on_is_listed_and_can_be_retried() {
+    let endpoint = Endpoint::start(200).await;
+    endpoint.answer(|messages| Some(if messages.iter().any(|message| message["seq"] == 3) { 400 } else { 200 }));
+    let (world, server) = stage(vec![endpoint.webhook(|pace| pace.give_up_after = millis(1))]).await;
+    let cursors = world.fill(ROOM, 1..=5).await;
+    endpoint.expect(ROOM, [1, 2, 4, 5]).await;
+    let failure = &failures(&server, 1).await[0];
+    let expected = json!({
+        "id": failure["id"], "time": failure["time"], "webhook": endpoint.0.url, "channel": ROOM,
+        "after": cursors[1], "through": cursors[2], "reason": "given_up", "cause": "it answered 400 Bad Request",
+    });
+    assert_eq!((failure, retry(&server, failure).await), (&expected, 503));
+    endpoint.answer(|_| Some(200));
+    assert_eq!([retry(&server, failure).await, retry(&server, failure).await], [204, 404]);
+    endpoint.expect(ROOM, [1, 2, 4, 5, 3]).await;
+    failures(&server, 0).await;
+}
+
+#[tokio::test]
+async fn what_went_before_it_was_delivered_is_listed_and_erased_data_is_not_sent() {
+    let endpoint = Endpoint::start(503).await;
+    let (world, server) = stage(vec![endpoint.webhook(|_| {})]).await;
+    let (gone, erased) = (world.fill(ROOM, 1..=3).await, world.fill("room:b", 1..=1).await);
+    world.store.delete(ROOM.parse().unwrap()).await.unwrap();
+    admin(
+        &server,
+        Method::DELETE,
+        &format!("/v1/channels/room:b/messages/{}", erased[0].as_str().unwrap()),
+        json!(null),
+    )
+    .await;
+    world.fill(ROOM, 4..=4).await;
+    endpoint.0.await_calls(endpoint.0.calls().len() + 8).await;
+    let failure = &failures(&server, 1).await[0];
+    assert_eq!(
+        [&failure["reason"], &failure["after"], &failure["through"]],
+        [&json!("expired"), &json!("0"), &gone[2]]
+    );
+
+    endpoint.answer(|_| Some(200));
+    endpoint.expect(ROOM, [4]).await;
+    endpoint.expect("room:b", [1, 2]).await;
+    assert!(endpoint.1.lock().iter().all(|message| message["channel"] == ROOM || message["data"].is_null()));
+    assert_eq!(retry(&server, failure).await, 410);
+    let path = format!("/v1/webhooks/failures/{}", failure["id"].as_str().unwrap());
+    assert_eq!(admin(&server, Method::DELETE, &path, json!(null)).await.0, 204);
+    failures(&server, 0).await;
+}
+
+#[tokio::test]
+async fn after_a_rewind_the_new_history_is_delivered() {
+    let endpoint = Endpoint::start(200).await;
+    let (world, _server) = stage(vec![endpoint.webhook(|_| {})]).await;
+    let empty = world.store.backup();
+    world.fill(ROOM, 1..=3).await;
+    endpoint.expect(ROOM, 1..=3).await;
+    world.store.restore(empty);
+    world.fill(ROOM, 11..=15).await;
+    endpoint.expect(ROOM, (1..=3).chain(1..=5)).await;
+}
+
+#[tokio::test]
+async fn through_faults_of_the_store_and_the_endpoint_each_channel_arrives_once_and_in_order() {
+    let (endpoint, mut rng) = (Endpoint::start(200).await, fastrand::Rng::with_seed(7));
+    let chance = Mutex::new(rng.fork());
+    endpoint.answer(move |_| chance.lock().choice([200, 200, 200, 500, 503]));
+    let (world, server) = stage(vec![endpoint.webhook(|pace| pace.batch_size = 2048)]).await;
+    let mut heads = HashMap::<String, u64>::new();
+    for _ in 0..150 {
+        let (room, count) = (format!("room:{}", rng.u8(..12)), rng.u64(1..15));
+        let head = heads.entry(room.clone()).or_default();
+        world.store.set_faults(Faults { lose_notification: 0.2, ..Faults::default() });
+        world.fill(&room, *head + 1..=*head + count).await;
+        *head += count;
+        world.store.set_faults(Faults { refuse: 0.2, ..Faults::default() });
+        tokio::time::sleep(millis(rng.u64(..5))).await;
+    }
+    for (room, head) in heads {
+        endpoint.expect(&room, 1..=head).await;
+    }
+    world.store.set_faults(Faults::default());
+    failures(&server, 0).await;
+}

@@ -1,0 +1,7 @@
+-- Moves the position of the tap whose hash is KEYS[4], unless the cursor is from another history.
+local seq, mark = tonumber(ARGV[2]), ARGV[3]
+if seq == head and (seq == 0 or mark == head_mark) then
+  redis.call('HDEL', KEYS[4], channel)
+elseif seq <= floor or line_at(seq, mark) then
+  redis.call('HSET', KEYS[4], channel, ARGV[2] .. ' ' .. mark)
+end

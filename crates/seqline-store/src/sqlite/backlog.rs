@@ -1,0 +1,61 @@
+//! Taps' positions. They cost an append nothing: until heads are saved, a channel's row still has the old head.
+
+use rusqlite::{Connection, OptionalExtension, Result, params};
+use seqline_protocol::{Channel, Cursor};
+
+use super::channels::{self, Head, UnsavedHeads, channel_at, cursor_at};
+use crate::{Positions, Tap};
+
+/// Gives the taps a position wherever they have none. Call it just before these heads are saved.
+pub(super) fn fall_behind(db: &Connection, taps: &[Tap], heads: &UnsavedHeads) -> Result<()> {
+    let mut insert = db.prepare_cached(
+        "INSERT OR IGNORE INTO backlog (tap, channel, seq, mark)
+         SELECT ?1, ?2, ifnull(head_seq, 0), ifnull(head_mark, 0) FROM (SELECT 1) LEFT JOIN channels ON name = ?2",
+    )?;
+    for tap in taps {
+        for channel in heads.keys().filter(|channel| tap.reads(channel)) {
+            insert.execute([&tap.name, channel.as_str()])?;
+        }
+    }
+    Ok(())
+}
+
+/// The names of the taps that the last start had.
+pub(super) fn registered(db: &Connection) -> Result<Vec<String>> {
+    db.prepare("SELECT name FROM taps")?.query_map([], |row| row.get(0))?.collect()
+}
+
+pub(super) fn register(db: &Connection, taps: &[Tap]) -> Result<()> {
+    db.execute("DELETE FROM taps", [])?;
+    taps.iter().try_for_each(|tap| db.execute("INSERT INTO taps (name) VALUES (?)", [&tap.name]).map(drop))
+}
+
+/// The tap's position in a channel that it reads, and whose true head is `head`, if it is behind.
+pub(super) fn position(db: &Connection, tap: &str, channel: &Channel, head: Head) -> Result<Option<Cursor>> {
+    let mut select = db.prepare_cached("SELECT seq, mark FROM backlog WHERE tap = ? AND channel = ?")?;
+    match select.query_row([tap, channel.as_str()], |row| cursor_at(row, 0)).optional()? {
+        Some(cursor) => Ok(Some(cursor)),
+        None => Ok(Some(channels::load(db, channel)?.head.cursor).filter(|saved| *saved != head.cursor)),
+    }
+}
+
+/// All heads must be saved.
+pub(super) fn all(db: &Connection, tap: &str) -> Result<Positions> {
+    let mut select = db.prepare_cached("SELECT channel, seq, mark FROM backlog WHERE tap = ?")?;
+    select.query_map([tap], |row| Ok((channel_at(row, 0)?, cursor_at(row, 1)?)))?.collect()
+}
+
+/// All heads must be saved.
+pub(super) fn advance(db: &Connection, tap: &str, positions: &Positions) -> Result<()> {
+    let mut update = db.prepare_cached("UPDATE backlog SET seq = ?3, mark = ?4 WHERE tap = ?1 AND channel = ?2")?;
+    let mut delete = db.prepare_cached("DELETE FROM backlog WHERE tap = ? AND channel = ?")?;
+    for (channel, cursor) in positions {
+        let head = channels::load(db, channel)?.head.cursor;
+        if *cursor == head {
+            delete.execute([tap, channel.as_str()])?;
+        } else if cursor.seq() < head.seq() {
+            update.execute(params![tap, channel.as_str(), cursor.seq(), cursor.mark()])?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,29 @@
+//! Drops one message's data from the log.
+
+use rusqlite::{Connection, Result, params};
+use seqline_protocol::{Channel, Cursor, Message};
+
+use super::{
+    chain,
+    channels::{self, Head},
+};
+
+/// The position of the ordinary message at `target`, if the channel has one.
+pub(super) fn find(db: &Connection, channel: &Channel, head: Head, target: Cursor) -> Result<Option<u64>> {
+    let seq = target.seq();
+    if seq <= channels::load(db, channel)?.floor.seq() || seq > head.cursor.seq() {
+        return Ok(None);
+    }
+    let link = chain::walk(db, channel, head, seq..=seq)?[0];
+    let is_ordinary =
+        db.query_one("SELECT kind IS NULL FROM log WHERE position = ?", [link.position], |row| row.get(0))?;
+    Ok((link.cursor == target && is_ordinary).then_some(link.position))
+}
+
+pub(super) fn blank(db: &Connection, position: u64) -> Result<()> {
+    // Otherwise the bytes would stay in the file's free space. Trimming doesn't pay for that.
+    db.pragma_update(None, "secure_delete", true)?;
+    let updated =
+        db.execute("UPDATE log SET kind = ?, data = 'null' WHERE position = ?", params![Message::ERASED, position]);
+    db.pragma_update(None, "secure_delete", false).and(updated.map(drop))
+}
