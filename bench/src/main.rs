@@ -4,6 +4,7 @@ mod bare;
 mod chart;
 mod peers;
 mod process;
+mod receiver;
 mod report;
 mod scenarios;
 

@@ -10,6 +10,7 @@ use crate::process::{self, Process, SERVER_CORE, pinned};
 
 const API_KEY: &str = "the-benchmarks-api-key-0123456789";
 pub(crate) const TOKEN_SECRET: &str = "the-benchmarks-token-secret-0123456789";
+const WEBHOOK_SECRET: &str = "whsec_dGhlIGJlbmNobWFyaydzIHdlYmhvb2sgc2VjcmV0";
 /// Users are still metered, but at rates that a benchmark can't reach.
 const RATES: [&str; 4] = ["SENDS_PER_SECOND", "SEND_BURST", "FRAMES_PER_SECOND", "FRAME_BURST"];
 
@@ -23,11 +24,21 @@ pub(crate) struct Setup {
     pub(crate) default_limits: bool,
     pub(crate) sse: bool,
     pub(crate) redis: Option<SocketAddr>,
+    /// Gets every message.
+    pub(crate) webhook: Option<SocketAddr>,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { cores: SERVER_CORE, random_ids: false, trims: false, default_limits: false, sse: false, redis: None }
+        Self {
+            cores: SERVER_CORE,
+            random_ids: false,
+            trims: false,
+            default_limits: false,
+            sse: false,
+            redis: None,
+            webhook: None,
+        }
     }
 }
 
@@ -51,6 +62,11 @@ impl Setup {
         }
         if self.trims {
             command.envs([("SEQLINE_KEEP", "10s"), ("SEQLINE_DEDUPE_WINDOW", "20s")]);
+        }
+        if let Some(address) = self.webhook {
+            let settings =
+                format!("[[webhooks]]\nurl = 'http://{address}'\nsecret = '{WEBHOOK_SECRET}'\nmatch = '*'\n");
+            std::fs::write(folder.join("seqline.toml"), settings)?;
         }
         Process::start(&mut command, address)
     }

@@ -9,6 +9,7 @@ use super::{history::fill, random_channels, targets::*};
 use crate::{
     Options,
     peers::{Peer, Server, seqline::Setup},
+    receiver::Receiver,
     report::Report,
 };
 
@@ -113,20 +114,30 @@ pub(super) fn memory(options: &Options, report: &mut Report) -> Result<()> {
 }
 
 pub(super) fn publish(options: &Options, report: &mut Report) -> Result<()> {
-    let measure = |server: Server| {
+    let measure = |server: Server, webhook: Option<&Receiver>| {
         let mut load = server.load()?;
         let publishers = load.publishers(64)?;
-        acknowledged(&mut load, &publishers, 1, random_channels(1000, options.seconds(1.0)))?;
-        let many = acknowledged(&mut load, &publishers, 1, random_channels(1000, options.seconds(6.0)))?;
-        let one = acknowledged(&mut load, &publishers[..1], 1, random_channels(1000, options.seconds(1.0)))?;
-        Ok(vec![(MANY, many.per_second), (BUSY, 100.0 * many.busy), (ONE, one.per_second)])
+        let mut count = 0;
+        // What a webhook has yet to get at the end counts against the rate, so that falling behind gains nothing.
+        let mut run = |publishers, seconds| {
+            let (duration, mut channels) = (options.seconds(seconds), random_channels(1000, options.seconds(seconds)));
+            let rate = acknowledged(&mut load, publishers, 1, || channels().inspect(|_| count += 1))?;
+            let lag = webhook.map_or(Ok(Duration::ZERO), |webhook| webhook.catch_up(count))?;
+            anyhow::Ok((rate.per_second * duration.div_duration_f64(duration + lag), rate.busy))
+        };
+        run(&publishers[..], 1.0)?;
+        let ((many, busy), (one, _)) = (run(&publishers, 6.0)?, run(&publishers[..1], 1.0)?);
+        Ok(vec![(MANY, many), (BUSY, 100.0 * busy), (ONE, one)])
     };
     if options.peers.contains(&Peer::Seqline) {
         // Random ids cost more the more of them there are, so a million are stored first.
         let server = Setup { random_ids: true, ..Setup::default() }.server()?;
         fill(&mut server.load()?, 1000, (1000.0 * options.time) as usize, 20)?;
-        report.add(PUBLISH, RANDOM_IDS, &measure(server)?);
+        report.add(PUBLISH, RANDOM_IDS, &measure(server, None)?);
+        let webhook = Receiver::start()?;
+        let server = Setup { webhook: Some(webhook.address), ..Setup::default() }.server()?;
+        report.add(PUBLISH, WITH_WEBHOOK, &measure(server, Some(&webhook))?);
     }
     let syncs = |peer| matches!(peer, Peer::Seqline | Peer::OnRedis | Peer::JetStream | Peer::Redis);
-    compare(options, report, PUBLISH, syncs, |peer| measure(peer.start()?))
+    compare(options, report, PUBLISH, syncs, |peer| measure(peer.start()?, None))
 }

@@ -20,6 +20,7 @@ const ON_REDIS: &str = Peer::OnRedis.name();
 const BUN: &str = Peer::Bun.name();
 const JETSTREAM: &str = Peer::JetStream.name();
 pub(super) const RANDOM_IDS: &str = "Seqline, 1M UUIDs";
+pub(super) const WITH_WEBHOOK: &str = "Seqline, with a webhook";
 pub(super) const SMALL: &str = "1M messages, 10,000 channels";
 pub(super) const LONG: &str = "10M messages, 10,000 channels";
 pub(super) const WIDE: &str = "1M messages, 100,000 channels";
@@ -123,6 +124,7 @@ pub(crate) const TARGETS: &[Target] = {
         rows("Publishes on Redis, against bare XADD", (PUBLISH, ON_REDIS, MANY), Peer::Redis.name(), AtLeast(0.4)),
         rows("Fan-out on Redis, against SQLite", (FAN_OUT, ON_REDIS, DELIVERIES), SEQLINE, AtLeast(0.8)),
         rows("Fan-out by SSE, against WebSocket", (FAN_OUT, Peer::Sse.name(), DELIVERIES), SEQLINE, AtLeast(0.5)),
+        rows("Publishes with a webhook, against without", (PUBLISH, WITH_WEBHOOK, MANY), SEQLINE, AtLeast(0.8)),
         Target { name: "KB of the browser SDK", figure: (BUNDLES, "seqline", KB), against: None, bound: AtMost(15.0) },
     ]
 };

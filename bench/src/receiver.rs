@@ -1,0 +1,87 @@
+//! A webhook's endpoint, on the generator's core. It checks that each channel's messages come once and in order.
+
+use std::{
+    collections::HashMap,
+    io::{BufRead, BufReader, Read, Write},
+    net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream},
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+struct Body {
+    messages: Vec<Message>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    channel: String,
+    seq: u64,
+}
+
+#[derive(Default)]
+struct Tally {
+    heads: HashMap<String, u64>,
+    count: usize,
+    fault: Option<String>,
+}
+
+pub(crate) struct Receiver {
+    pub(crate) address: SocketAddr,
+    tally: Arc<Mutex<Tally>>,
+}
+
+impl Receiver {
+    pub(crate) fn start() -> Result<Self> {
+        let (socket, tally) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, Arc::<Mutex<Tally>>::default());
+        let receiver = Self { address: socket.local_addr()?, tally: tally.clone() };
+        thread::spawn(move || {
+            for (stream, tally) in socket.incoming().flatten().zip(std::iter::repeat(tally)) {
+                thread::spawn(move || {
+                    if let Err(error) = serve(stream, &tally) {
+                        tally.lock().expect("no thread panics").fault = Some(error.to_string());
+                    }
+                });
+            }
+        });
+        Ok(receiver)
+    }
+
+    /// Waits until this many messages have come, and says how long that took.
+    pub(crate) fn catch_up(&self, count: usize) -> Result<Duration> {
+        let started = Instant::now();
+        loop {
+            let tally = self.tally.lock().expect("no thread panics");
+            ensure!(tally.fault.is_none(), "the webhook: {}", tally.fault.as_deref().unwrap_or_default());
+            if tally.count == count {
+                return Ok(started.elapsed());
+            }
+            ensure!(started.elapsed().as_secs() < 60, "the webhook got {} of {count} messages", tally.count);
+            drop(tally);
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+fn serve(stream: TcpStream, tally: &Mutex<Tally>) -> Result<()> {
+    let mut reader = BufReader::new(&stream);
+    loop {
+        let head = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let length = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).last();
+        let Some(mut body) = length.map(|length| vec![0; length]) else { return Ok(()) };
+        reader.read_exact(&mut body)?;
+        let Body { messages } = serde_json::from_slice(&body)?;
+        let mut tally = tally.lock().ok().context("a thread panicked")?;
+        tally.count += messages.len();
+        for Message { channel, seq } in messages {
+            let previous = tally.heads.insert(channel, seq).unwrap_or(0);
+            ensure!(seq == previous + 1, "message {seq} came after {previous}");
+        }
+        drop(tally);
+        (&stream).write_all(b"HTTP/1.1 204 No Content\r\n\r\n")?;
+    }
+}
