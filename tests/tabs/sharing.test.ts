@@ -87,8 +87,10 @@ test.each([
 ])("%s a blocked leader is replaced, and is harmless when it wakes", async (_, host) => {
   const { site, server, tabs, openLive } = await scene();
   site.host = host;
-  const [old, other] = [await openLive(), await openLive()];
-  expect([await old.isLeader(), await other.isLeader()]).toEqual([true, false]);
+  const [first, second] = [await openLive(), await openLive()];
+  await expect.poll(async () => [site.connections, await leaders(tabs)]).toEqual([1, 1]);
+  // Without locks, a new tab takes the lead from one that is slow to answer.
+  const [old, other] = (await first.isLeader()) ? [first, second] : [second, first];
   const wake = await old.block();
   await server.publish(ROOM, [1]);
   await other.send(2, 3);
