@@ -63,16 +63,17 @@ test("a send whose ack is lost, and that is sent again through another node, is 
 test("when a node's pub/sub link stalls silently, its subscribers get the one message that follows", async () => {
   const redis = await startRedis();
   const way = await wayTo(redis);
-  // With the default settings, under which the poll comes within seconds.
-  const deaf = await startServer({ env: { SEQLINE_STORE: way.url } });
-  const other = await startNode(redis);
   let pubSub: ProxiedLink | undefined;
   way.proxy.onLink = async (link) => {
-    await link.up.sees("SSUBSCRIBE");
+    // Only the name of its pub/sub channel ends like this.
+    await link.up.sees(`/${ROOM}`);
     // Nor may a new link come to the rescue.
     if (pubSub) link.silence();
     pubSub ??= link;
   };
+  // With the default settings, under which the poll comes within seconds.
+  const deaf = await startServer({ env: { SEQLINE_STORE: way.url } });
+  const other = await startNode(redis);
   const { room, states } = join(deaf, "alice");
   const heard = await listenLive(room);
   await expect.poll(() => listenedTo(redis)).toHaveLength(1);
