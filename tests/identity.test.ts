@@ -78,10 +78,9 @@ test.each([
 });
 
 test("a renewed token without the grant ends the subscription, and the inbox stays open", async () => {
-  const token = vi
-    .fn(() => mintToken("alice", { rooms: "room:other" }))
-    .mockImplementationOnce(() => mintToken("alice", { ttlMs: TOKEN_MS }));
+  const token = vi.fn(() => mintToken("alice", { ttlMs: TOKEN_MS }));
   const { server, client, heard } = await scene({}, { token });
+  token.mockImplementation(() => mintToken("alice", { rooms: "room:other" }));
   const inbox = listen(client.inbox, { after: "0" });
   await expect.poll(() => heard.story).toEqual(["live", "end:forbidden"]);
   await server.publish("user:alice", ["for you"]);

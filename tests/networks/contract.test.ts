@@ -118,11 +118,10 @@ describe.each(["websocket", "sse", "poll", "webtransport"] as const)("over %s", 
   });
 
   test("renews its token on a live link, and is told what the new one no longer grants", async () => {
-    const token = vi
-      .fn(() => mintToken("alice", { rooms: "room:other" }))
-      .mockImplementationOnce(() => mintToken("alice", { ttlMs: 2 * TOKEN_MS }));
+    const token = vi.fn(() => mintToken("alice", { ttlMs: 2 * TOKEN_MS }));
     const { server, client, room, states } = await setUp({}, { token });
     const [heard, inbox] = await Promise.all([listenLive(room), listenLive(client.inbox)]);
+    token.mockImplementation(() => mintToken("alice", { rooms: "room:other" }));
     await expect.poll(() => heard.story).toEqual(["live", "end:forbidden"]);
     await server.publish("user:alice", ["for you"]);
     await expect.poll(() => inbox.data).toEqual(["for you"]);
