@@ -61,6 +61,8 @@ test("when IndexedDB is full, sending works, and is durable again once there is 
   site.proxy.goOnline();
   await expect.poll(alice.pending).toEqual([]);
   await expect.poll(async () => (await alice.heard()).length).toBe(20);
+  // If they left in several batches, the last few fitted, and Chromium frees their space only later.
+  await tab.devtools.send("Storage.overrideQuotaForOrigin", { origin });
   await alice.send("small");
   await expect.poll(() => alice.run(() => app.client.outboxDurable)).toBe(true);
 });
