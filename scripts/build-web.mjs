@@ -40,7 +40,9 @@ async function sdk() {
     // No field is read before it is set, so none needs declaring.
     tsconfigRaw: { compilerOptions: { useDefineForClassFields: false } },
   });
-  const { code } = await minify(text, { module: true, ecma: 2022, compress: { passes: 3, sequences: false } });
+  // Nothing reads a function's `length`, and no getter has an effect.
+  const compress = { passes: 3, sequences: false, keep_fargs: false, pure_getters: true, lhs_constants: false };
+  const { code } = await minify(text, { module: true, ecma: 2022, compress });
   return `${code}\n`;
 }
 

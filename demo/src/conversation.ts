@@ -1,4 +1,4 @@
-import type { Channel, Message, Send, Seqline } from "seqline";
+import type { Channel, Send, Seqline } from "seqline";
 import { type Chat, draftBubble } from "./bubble.js";
 import { Drafts } from "./drafts.js";
 import { Timeline } from "./timeline.js";
@@ -14,8 +14,8 @@ export class Conversation {
   readonly #user: string;
   readonly #timeline: Timeline;
   #room: { channel: Channel<Chat>; drafts: Drafts; stops: (() => void)[] } | undefined;
-  /** The message before which a page is being read. */
-  #readingBefore: Message | undefined;
+  /** The page that is being read, and what has been erased since it was asked for. */
+  #reading: { before: string; erased: Set<string> } | undefined;
 
   constructor(client: Seqline, user: string) {
     this.#user = user;
@@ -39,11 +39,18 @@ export class Conversation {
         this.#timeline.append(message);
         this.#drawDrafts();
       },
+      onErase: (cursor, at) => {
+        this.#reading?.erased.add(cursor);
+        this.#timeline.erase(cursor, at);
+        this.#room?.drafts.erased(at);
+        this.#drawDrafts();
+      },
       onLive: () => {
         if (this.#timeline.messages.length === 0) this.#timeline.showNotice(`Nothing in #${name} yet. Say hello!`);
       },
       onReset: ({ reason }) => {
         this.#timeline.clear();
+        this.#room?.drafts.erased("0");
         toast(reason === "too_far_behind" ? "You missed a lot, so we jumped to the latest" : "History was reloaded");
       },
       onEnd: (error) => toast(`This room is closed to you: ${error.message}`),
@@ -82,17 +89,19 @@ export class Conversation {
   }
 
   async #readEarlier(): Promise<void> {
-    const [oldest] = this.#timeline.messages;
-    if (!this.#room || !oldest || oldest === this.#readingBefore) return;
-    this.#readingBefore = oldest;
+    const before = this.#timeline.start;
+    if (!this.#room || !before || before === this.#reading?.before) return;
+    const reading = { before, erased: new Set<string>() };
+    this.#reading = reading;
     try {
-      const page = await this.#room.channel.history({ before: oldest.cursor, limit: PAGE });
+      const page = await this.#room.channel.history({ before, limit: PAGE });
+      const kept = page.messages.filter(({ cursor }) => !reading.erased.has(cursor));
       // Another room, or a reset, may have replaced the list meanwhile.
-      if (oldest === this.#timeline.messages[0]) this.#timeline.prepend(page.messages, page.more);
+      if (before === this.#timeline.start) this.#timeline.prepend(kept, page.cursor, page.more);
     } catch (error) {
       toast(`Earlier messages didn't load: ${(error as Error).message}`);
     } finally {
-      this.#readingBefore = undefined;
+      if (this.#reading === reading) this.#reading = undefined;
     }
   }
 }

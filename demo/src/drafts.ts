@@ -7,6 +7,8 @@ export class Drafts {
   readonly #user: string;
   /** These have left the outbox, but their messages may be yet to come. */
   #acked: Send<Chat>[] = [];
+  /** No message up to the latest erasure is yet to come, though the timeline may end before it. */
+  #erasureSeq = 0;
 
   constructor(room: Channel<Chat>, user: string) {
     this.#room = room;
@@ -17,10 +19,14 @@ export class Drafts {
     if (send.status === "sent" && !this.#acked.includes(send)) this.#acked.push(send);
   }
 
+  erased(at: string): void {
+    this.#erasureSeq = Number.parseInt(at, 10);
+  }
+
   /** Those to show below `messages`, oldest first. */
   below(messages: Message[]): Send<Chat>[] {
     // By `seq`, since after a jump the message may not come at all.
-    const newestSeq = messages.at(-1)?.seq ?? 0;
+    const newestSeq = Math.max(messages.at(-1)?.seq ?? 0, this.#erasureSeq);
     this.#acked = this.#acked.filter(({ outcome }) => outcome?.status === "sent" && outcome.seq > newestSeq);
     const waiting = this.#room.pending().filter((send) => {
       const arrived = messages.some(({ id, from }) => id === send.id && from === this.#user);

@@ -2,11 +2,13 @@ import type { Channel } from "seqline";
 import { authorOf, type Chat, textOf } from "./bubble.js";
 
 const MOST_CHARACTERS = 80;
+/** More than one, since erasures take places in a page and show nothing. */
+const LOOK_BACK = 10;
 
 /** Keeps a room's newest message in `place`, until the returned function is called. A hidden tab asks for nothing. */
 export function showPreview(room: Channel<Chat>, place: HTMLElement): () => void {
   return room.watch(async (news) => {
-    const newest = news.at(-1) ?? (await room.history({ limit: 1 })).messages[0];
+    const newest = news.at(-1) ?? (await room.history({ limit: LOOK_BACK })).messages.at(-1);
     place.textContent = newest ? `${authorOf(newest)}: ${textOf(newest)}`.slice(0, MOST_CHARACTERS) : "";
   });
 }

@@ -11,6 +11,8 @@ const SAME_BREATH_MS = 5 * 60_000;
 export class Timeline {
   /** In order of `seq`, one for each line of the list. */
   readonly messages: Message<Chat>[] = [];
+  /** Where scroll-back goes on. Its message may have been erased. */
+  start: string | undefined;
   readonly #user: string;
   readonly #scroller = byId("timeline");
   readonly #list = byId("messages");
@@ -40,18 +42,31 @@ export class Timeline {
     if (following && this.messages.length > MOST_LINES) {
       this.messages.shift();
       this.#list.firstElementChild?.remove();
-      this.#earlier.hidden = false;
+      this.start = undefined;
     }
-    if (this.messages.length === 1) this.#earlier.hidden = message.seq === 1;
+    this.#startAt((this.messages[0] ?? message).cursor);
     this.showNotice("");
     if (following) this.scrollToEnd();
     else this.#latest.hidden = false;
   }
 
-  prepend(older: Message<Chat>[], more: boolean): void {
+  erase(cursor: string, at: string): void {
+    this.#startAt(at);
+    const index = this.messages.findIndex((message) => message.cursor === cursor);
+    if (index < 0) return;
+    const line = this.#list.children[index];
+    // The next line may have left its author's name to this one.
+    if (!line?.classList.contains("continues")) line?.nextElementSibling?.classList.remove("continues");
+    line?.remove();
+    this.messages.splice(index, 1);
+  }
+
+  prepend(older: Message<Chat>[], start: string, more: boolean): void {
     const fromEndPx = this.#scroller.scrollHeight - this.#scroller.scrollTop;
     this.#list.prepend(...older.map((message, index) => this.#line(message, older[index - 1])));
     this.messages.unshift(...older);
+    this.start = start;
+    if (older.length > 0) this.showNotice("");
     this.#earlier.hidden = !more;
     this.#scroller.scrollTop = this.#scroller.scrollHeight - fromEndPx;
   }
@@ -78,7 +93,7 @@ export class Timeline {
 
   clear(): void {
     this.messages.length = 0;
-    this.#firstNew = undefined;
+    this.start = this.#firstNew = undefined;
     this.#list.replaceChildren();
     this.#earlier.hidden = this.#latest.hidden = true;
     this.showNotice("");
@@ -91,6 +106,12 @@ export class Timeline {
   get #atEnd(): boolean {
     const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
     return scrollHeight - scrollTop - clientHeight < NEAR_EDGE_PX;
+  }
+
+  #startAt(cursor: string): void {
+    if (this.start) return;
+    this.start = cursor;
+    this.#earlier.hidden = cursor.startsWith("1-");
   }
 
   #line(message: Message<Chat>, previous: Message | undefined): HTMLElement {

@@ -95,7 +95,7 @@ export class Seqline {
   /** The user's own channel. Before the first connection it needs the `user` option. */
   get inbox(): Channel {
     const { user } = this.#connection;
-    if (user === undefined) throw new SeqlineError("no_user", "the inbox needs a user: pass the user option");
+    if (user === undefined) throw new SeqlineError("no_user", "for an inbox, pass the user option");
     return this.channel(ownChannel(user));
   }
 

@@ -35,8 +35,10 @@ interface OutboxLimits {
 export interface SeqlineOptions {
   /** Who the application believes is signed in. A token for anybody else closes the client. */
   user?: string;
-  /** A JWT, or better a function that fetches a new one. Without it the client is a guest. */
+  /** A JWT, or better a function that fetches a new one. Without it the client signs in by cookie, or is a guest. */
   token?: TokenSource;
+  /** As for `fetch`: `include` sends cookies to a server on another origin, which must list this page's. */
+  credentials?: "include" | "same-origin";
   /** In order of preference. Those that the runtime lacks are skipped. Default `websocket`, `sse`, `poll`. */
   transports?: readonly TransportName[];
   /** For runtimes without a global `WebSocket`, such as Node 20: pass the one from `ws`. */

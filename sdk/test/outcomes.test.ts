@@ -52,6 +52,8 @@ test.each([
   ["failed", "an attempt that was held back", [failWith("rate_limited", true), failWith("forbidden")]],
   ["failed", "an unanswered attempt, on grounds that can't change", [ignore, failWith("id_reused")]],
   ["unknown", "an unanswered attempt", [ignore, failWith("forbidden")]],
+  ["failed", "a backend that was down", [failWith("backend_unavailable", true), failWith("rejected")]],
+  ["unknown", "an unanswered attempt, which the backend may have allowed", [ignore, failWith("rejected")]],
   ["unknown", "a store error", [failAfterStoring, failWith("too_deep")]],
   ["unknown", "the dedupe window", [failWith("rate_limited", true), failWith("too_old")]],
 ])("a refusal is %s after %s", async (status, _history, scripts) => {

@@ -160,3 +160,35 @@ test("goes on where it was after a pause, and tells of the end of access", async
   expect(rows()).toEqual(range(1, 6));
   expect(timeline.view).toMatchObject({ live: false, error: { code: "forbidden" } });
 });
+
+test("erased messages leave the list, and scroll-back goes on from where they were", async () => {
+  const { server, timeline, rows } = await following([1, 2, 3], { last: 1 });
+  server.erase(3);
+  await pass();
+  expect([rows(), timeline.view.hasOlder]).toEqual([[], true]);
+  timeline.loadOlder();
+  await pass();
+  expect(rows()).toEqual([1, 2]);
+});
+
+test("a page that was read before an erasure doesn't bring its message back", async () => {
+  const { server, timeline, rows } = await following([1, 2, 3], { last: 1 });
+  server.onNext("history", (asked, peer) => {
+    const messages = structuredClone(server.log().messages.slice(0, 2));
+    server.erase(2);
+    peer.answer(asked, { type: "page", messages, cursor: messages[0]?.cursor, head: server.log().head, more: false });
+  });
+  timeline.loadOlder();
+  await pass();
+  expect(rows()).toEqual([1, 3]);
+});
+
+test("a send that is erased before its message comes leaves no row", async () => {
+  const { server, room, rows } = await following();
+  server.onNext("publish", ackOnly);
+  room.send("hi");
+  await pass();
+  server.erase(1);
+  await pass();
+  expect(rows()).toEqual([]);
+});

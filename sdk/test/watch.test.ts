@@ -139,3 +139,16 @@ test("closing the client leaves no timer and no handler on the page", async () =
   await pass();
   expect([vi.getTimerCount(), getEventListeners(page, "visibilitychange")]).toEqual([0, []]);
 });
+
+test("an erasure means that anything may have changed, and its message is not handed over", async () => {
+  const { server, handed, finish, publish } = await watching();
+  await publish("regretted");
+  server.erase(2);
+  await pass();
+  await finish();
+  expect(handed()).toEqual([[], []]);
+  await finish();
+  server.erase(1);
+  await pass();
+  expect(handed()).toEqual([[], [], []]);
+});

@@ -60,7 +60,9 @@ export class History {
         },
       };
       this.#reads.add(read);
-      timer.start(timeoutMs, () => read.fail(new SeqlineError("timeout", "no history came in time", { retry: true })));
+      timer.start(timeoutMs, () =>
+        read.fail(new SeqlineError("timeout", "the server did not answer in time", { retry: true })),
+      );
       if (this.#context.closed) read.fail(this.#context.closed);
       else read.ask();
     });

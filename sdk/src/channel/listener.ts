@@ -32,6 +32,8 @@ export interface SubscribeOptions<Data = unknown> {
   load?(): Loaded | PromiseLike<Loaded>;
   /** Every message, once and in order. */
   onMessage?(message: Message<Data>): void;
+  /** The message at `cursor` has been erased: drop it, if you hold it. `at` is this news's own place in the channel. */
+  onErase?(cursor: string, at: string): void;
   /** The subscription has reached the head: at first, and again after each reconnect or reset. */
   onLive?(): void;
   /** Continuity is lost. Without this handler a reset is an `error` event. */
@@ -89,7 +91,7 @@ export class Listener {
     if (reason) {
       this.live = false;
       if (this.#handlers.onReset) this.#call(() => this.#handlers.onReset?.({ reason, cursor }));
-      else this.#report(new SeqlineError(reason, `${this.#channel} was reset (${reason}): handle it with onReset`));
+      else this.#report(new SeqlineError(reason, `${this.#channel} was reset (${reason}): pass onReset`));
     }
     this.#moved();
   }
@@ -98,6 +100,7 @@ export class Listener {
     this.cursor = message.cursor;
     if (this.#stopped) return;
     if (!message.kind) this.#call(() => this.#handlers.onMessage?.(message));
+    if (message.kind === "erase") this.#call(() => this.#handlers.onErase?.(message.target as string, message.cursor));
     this.onMoved?.(message.cursor);
   }
 

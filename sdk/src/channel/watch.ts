@@ -37,15 +37,19 @@ export function watch(context: Context, listen: Listen, refetch: (messages: Mess
     if (isDue()) errand.start(call, check);
   };
 
+  const hear = (messages: Message[]): void => {
+    note(news, messages);
+    check();
+  };
+
   const { listener, stop } = listen(
     {
       last: 0,
       maxBehind: MOST_HELD,
-      onMessage(message) {
-        note(news, [message]);
-        check();
-      },
-      onReset: () => note(news, []),
+      onMessage: (message) => hear([message]),
+      // This also drops what is held, of which the erased message may be one.
+      onErase: () => hear([]),
+      onReset: () => hear([]),
       onLive: check,
     },
     () => {

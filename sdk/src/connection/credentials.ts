@@ -27,8 +27,9 @@ export class Credentials {
     this.#report = report;
   }
 
+  /** Without a token the credential is the browser's cookie, which may be another by the next attempt. */
   get renewable(): boolean {
-    return typeof this.#source === "function";
+    return typeof this.#source !== "string";
   }
 
   /** Finds the token for a `hello`. `reused` says that a newer one could be had. */

@@ -74,10 +74,10 @@ export class Outbox {
 
   #refusal({ raw, ttlMs = 1 }: Pick<Entry, "raw" | "ttlMs">): SeqlineError | undefined {
     const { closed, outbox } = this.#context;
-    if (!raw) return new SeqlineError("bad_request", "the data can't be written as JSON");
+    if (!raw) return new SeqlineError("bad_request", "the data is not JSON");
     if (!(ttlMs > 0)) return new SeqlineError("bad_request", "ttlMs must be a number above 0");
     if (this.#waiting.size < outbox.maxMessages) return closed;
-    return new SeqlineError("outbox_full", `${outbox.maxMessages} sends are waiting already`, { retry: true });
+    return new SeqlineError("outbox_full", `${outbox.maxMessages} sends are waiting`, { retry: true });
   }
 
   #track(entry: Entry, data: unknown): Queued {

@@ -149,8 +149,7 @@ export class Queued {
   }
 
   expireIfDue(): void {
-    if (this.#msLeft <= 0)
-      this.giveUp("expired", new SeqlineError("outbox_expired", "it waited too long in the outbox"));
+    if (this.#msLeft <= 0) this.giveUp("expired", new SeqlineError("outbox_expired", "it expired in the outbox"));
   }
 
   /** A change could not be recorded, so another tab may yet send what this one has given up. */
@@ -162,7 +161,7 @@ export class Queued {
 
   /** Its record is gone: it ended so long ago that no trace is left. */
   vanish(): void {
-    this.giveUp("unknown", new SeqlineError("outbox_expired", "it ended in another tab, long ago"));
+    this.giveUp("unknown", new SeqlineError("outbox_expired", "it ended in another tab"));
     this.merge({ rev: undefined, dismissed: true });
     this.unsaved = false;
   }

@@ -19,6 +19,8 @@ export interface Limits {
 
 export interface WireMessage extends Message {
   kind?: string;
+  /** For the kind `erase`, the cursor of the message that is gone. */
+  target?: string;
 }
 
 export interface Hello {

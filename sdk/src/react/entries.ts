@@ -1,5 +1,5 @@
 import type { Send } from "../outbox/send.js";
-import type { Message } from "../protocol/message.js";
+import { type Message, seqOf } from "../protocol/message.js";
 
 /** One row of a list: a message, or a send that has yet to come back as one. */
 export interface Entry<Data = unknown> {
@@ -18,6 +18,8 @@ export interface Entry<Data = unknown> {
 export class Entries<Data> {
   /** Oldest first. */
   readonly stored: (Entry<Data> & { message: Message<Data> })[] = [];
+  /** The newest position that was delivered, which may be an erasure's. */
+  cursor: string | undefined;
   readonly #user: string | undefined;
   /** The ids of the user's own among `stored`. Other senders may use the same ones. */
   readonly #ownIds = new Set<string>();
@@ -32,8 +34,13 @@ export class Entries<Data> {
 
   append(message: Message<Data>): void {
     this.stored.push(this.#entryOf(message));
-    // An earlier one that is still waiting lies before the run, and will never come.
-    for (const seq of this.#acked.keys()) if (seq <= message.seq) this.#acked.delete(seq);
+    this.#moveTo(message.cursor);
+  }
+
+  erase(cursor: string, at: string): void {
+    const index = this.stored.findIndex(({ message }) => message.cursor === cursor);
+    if (index >= 0) this.#drop(index, 1);
+    this.#moveTo(at);
   }
 
   prepend(messages: Message<Data>[]): void {
@@ -41,13 +48,11 @@ export class Entries<Data> {
   }
 
   dropOldest(count: number): void {
-    for (const { key, message } of this.stored.splice(0, count)) {
-      if (key !== message.cursor) this.#ownIds.delete(message.id);
-    }
+    this.#drop(0, count);
   }
 
   sendChanged(send: Send<Data>): void {
-    const newestSeq = this.stored.at(-1)?.message.seq ?? 0;
+    const newestSeq = seqOf(this.cursor ?? "0");
     if (send.outcome?.status === "sent" && send.outcome.seq > newestSeq) this.#acked.set(send.outcome.seq, send);
   }
 
@@ -59,6 +64,18 @@ export class Entries<Data> {
     const acked = [...this.#acked].sort(([one], [other]) => one - other).map(([, send]) => send);
     const sends = [...acked, ...pending].filter((send) => !this.holds(send));
     return [...this.stored, ...sends.map((send) => this.#draftOf(send))];
+  }
+
+  #moveTo(cursor: string): void {
+    this.cursor = cursor;
+    // An earlier one that is still waiting lies before the run or is erased, and will never come.
+    for (const seq of this.#acked.keys()) if (seq <= seqOf(cursor)) this.#acked.delete(seq);
+  }
+
+  #drop(start: number, count: number): void {
+    for (const { key, message } of this.stored.splice(start, count)) {
+      if (key !== message.cursor) this.#ownIds.delete(message.id);
+    }
   }
 
   #entryOf(message: Message<Data>): Entry<Data> & { message: Message<Data> } {

@@ -3,7 +3,7 @@ import type { Reset } from "../channel/listener.js";
 import type { Seqline } from "../client.js";
 import type { SeqlineError } from "../error.js";
 import type { Send } from "../outbox/send.js";
-import type { Message } from "../protocol/message.js";
+import { type Message, seqOf } from "../protocol/message.js";
 import { Entries, type Entry } from "./entries.js";
 
 export interface MessagesOptions {
@@ -36,6 +36,8 @@ interface Run<Data> {
   /** Where scroll-back goes on, until the oldest message is dropped. */
   older?: { cursor: string; more: boolean };
   loading?: Promise<void>;
+  /** What has been erased since the page that is on its way was asked for, and may yet be in it. */
+  erased?: Set<string>;
   error?: SeqlineError;
 }
 
@@ -78,11 +80,12 @@ export class Timeline<Data> {
   follow(onChange: () => void): () => void {
     const stops = [
       this.channel.subscribe({
-        after: this.#run.entries.stored.at(-1)?.message.cursor,
+        after: this.#run.entries.cursor,
         last: this.#last,
         // A longer replay would only push its own start out of the list.
         maxBehind: this.#keep,
         onMessage: (message) => this.#append(message),
+        onErase: (cursor, at) => this.#erase(cursor, at),
         onLive: () => this.#setLive(true),
         onReset: (reset) => this.#startOver(reset),
         onEnd: (error) => {
@@ -129,16 +132,18 @@ export class Timeline<Data> {
   }
 
   async #readOlder(run: Run<Data>, before: string): Promise<void> {
+    const erased = new Set<string>();
+    run.erased = erased;
     try {
       const { messages, cursor, more } = await this.channel.history({ before });
-      run.entries.prepend(messages);
+      run.entries.prepend(messages.filter((message) => !erased.has(message.cursor)));
       run.older = { cursor, more };
       run.extra += messages.length;
     } catch (error) {
       if ((error as SeqlineError).code === "expired") run.older = { cursor: before, more: false };
       else run.error = error as SeqlineError;
     }
-    run.loading = undefined;
+    run.loading = run.erased = undefined;
     this.#changed();
   }
 
@@ -151,6 +156,16 @@ export class Timeline<Data> {
       run.entries.dropOldest(excess);
       run.older = undefined;
     }
+    this.#changed();
+  }
+
+  #erase(cursor: string, at: string): void {
+    const run = this.#run;
+    // The list may be left with no message to page back from.
+    const oldest = run.entries.stored[0]?.message.cursor ?? at;
+    run.older ??= { cursor: oldest, more: seqOf(oldest) > 1 };
+    run.erased?.add(cursor);
+    run.entries.erase(cursor, at);
     this.#changed();
   }
 

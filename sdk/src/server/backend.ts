@@ -52,7 +52,25 @@ export class Backend {
 
   /** Deletes all of a channel's messages. Its numbering goes on. */
   async delete(channel: string): Promise<void> {
-    await this.#call({ method: "DELETE", path: pathOf(channel), read: (_, status) => status === 204 || undefined });
+    await this.#call({ method: "DELETE", path: pathOf(channel), read: noContent });
+  }
+
+  /** Erases one message from the store and from open pages. Rejects with `not_found` if there is none at `cursor`. */
+  async erase(channel: string, cursor: string): Promise<void> {
+    // A URL would resolve an empty or dotted segment, and could then name the whole channel.
+    if (!/^\d[\w-]*$/.test(cursor)) throw new SeqlineError("bad_cursor", `${JSON.stringify(cursor)} is not a cursor`);
+    await this.#call({ method: "DELETE", path: `${pathOf(channel)}/messages/${cursor}`, read: noContent });
+  }
+
+  /** Takes back what a user has been granted until now: everything, or one channel. */
+  async revoke(user: string, options?: { channel?: string }): Promise<void> {
+    const body = JSON.stringify({ user, channel: options?.channel ?? undefined });
+    await this.#call({
+      method: "POST",
+      path: "revocations",
+      body,
+      read: (text) => parse<{ time: number }>(text)?.time,
+    });
   }
 
   #call<Result>(call: Call<Result>): Promise<Result> {
@@ -68,6 +86,10 @@ function check(channel: string): void {
 function pathOf(channel: string): string {
   check(channel);
   return `channels/${encodeURIComponent(channel)}`;
+}
+
+function noContent(_text: string, status: number): true | undefined {
+  return status === 204 || undefined;
 }
 
 /** The body is a `page` frame without its type. */

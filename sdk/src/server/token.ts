@@ -24,7 +24,8 @@ export async function mintToken(secret: string, user: string, options?: TokenOpt
   const nowMs = Date.now();
   const claims = {
     sub: user,
-    iat: Math.floor(nowMs / 1000),
+    // With its fraction, or a revocation earlier in the same second would cover it.
+    iat: nowMs / 1000,
     exp: Math.min(LATEST_EXPIRY_S, Math.ceil((nowMs + positive("ttlMs", options?.ttlMs ?? 3_600_000)) / 1000)),
     seqline: { subscribe: patterns(options, "subscribe"), publish: patterns(options, "publish") },
   };

@@ -1,5 +1,6 @@
 import { SeqlineError } from "../error.js";
 import type { SeqlineOptions, Settings } from "../options.js";
+import type { Fetch } from "./exchange.js";
 import { fallback, type Route } from "./fallback.js";
 import { httpTransport } from "./http.js";
 import type { Dialer, Transport, TransportName } from "./transport.js";
@@ -11,11 +12,12 @@ import { webTransport } from "./webtransport.js";
 export function dialerFor(url: string | URL, options: SeqlineOptions, { timeouts }: Settings): Dialer {
   const base = baseUrl(url);
   const Socket = options.WebSocket ?? globalThis.WebSocket;
-  const fetch = options.fetch ?? globalThis.fetch;
+  const given = options.fetch ?? globalThis.fetch;
+  const fetch: Fetch = (url, init) => given(url, { ...init, credentials: options.credentials ?? undefined });
   const transports: Record<TransportName, Transport | undefined> = {
     websocket: Socket && webSocketTransport(base, Socket),
-    sse: fetch && httpTransport(base, fetch, "stream"),
-    poll: fetch && httpTransport(base, fetch, "poll"),
+    sse: httpTransport(base, fetch, "stream"),
+    poll: httpTransport(base, fetch, "poll"),
     webtransport: globalThis.WebTransport && webTransport(base, fetch, timeouts.fallbackMs),
   };
 

@@ -60,6 +60,8 @@ export function fallback(routes: Route[], { connectMs, fallbackMs, upgradeMs }: 
         events.onFrame(first);
       };
       const onFrame = (frame?: ServerFrame): void => {
+        // Later requests and transports carry the cookie of their day, which may be somebody else's.
+        if (frame?.type === "welcome") hello.user ??= frame.user ?? undefined;
         if (pipe === current) {
           if (frame) trusted = rank;
           events.onFrame(frame);
@@ -68,8 +70,11 @@ export function fallback(routes: Route[], { connectMs, fallbackMs, upgradeMs }: 
           if (rank < trusted) pipe?.write(PING);
           else use(frame);
         } else if (frame?.type === "pong" && welcome) use(welcome);
-        // The server would say the same over any other transport.
-        else if (frame?.type === "error" && !current) use(frame);
+        else if (frame?.type === "error" && !current) {
+          // The server would say the same over any other transport, so being first with it earns this one no rank.
+          current = pipe;
+          events.onFrame(frame);
+        }
       };
       const onClose = (why: string, refused?: boolean): void => {
         drop(rank);

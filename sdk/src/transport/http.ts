@@ -49,6 +49,8 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
             // Every request is welcomed, but the client asked only once for each token.
             if (said !== hello || said === welcomed) return;
             welcomed = said;
+            // The name takes room in every later request.
+            hello.user ??= frame.user ?? undefined;
             deadlineMs = frame.heartbeat_ms * BEATS_TO_GIVE_UP;
             roomBytes = frame.limits.frame_bytes -= byteLength(encode(said)) + 2;
             mostSubscriptions = frame.limits.subscriptions;

@@ -10,6 +10,8 @@ interface Address {
   url?: string;
   /** The SHA-256 of each self-signed certificate, in hex. */
   hashes: string[];
+  /** Stands in for the request's cookies, which a session can't carry. */
+  ticket?: string;
 }
 
 /** Nothing tells a browser that UDP has stopped getting through, so the heartbeat here is `beatMs` at most. */
@@ -37,7 +39,7 @@ export function webTransport(base: URL, fetch: Fetch, beatMs: number): Transport
         await readRefusal(response, onFrame);
         return `status ${response.status}`;
       }
-      const { port, url, hashes }: Address = await response.json();
+      const { port, url, hashes, ticket }: Address = await response.json();
       signal.throwIfAborted();
       const serverCertificateHashes = hashes.map((hex) => ({
         algorithm: "sha-256",
@@ -49,7 +51,7 @@ export function webTransport(base: URL, fetch: Fetch, beatMs: number): Transport
       await session.ready;
       const stream = await session.createBidirectionalStream();
       writer = stream.writable.getWriter();
-      write(hello);
+      write({ ...hello, token: hello.token ?? ticket });
       await readLines(stream.readable, onFrame);
       return "the stream has ended";
     };

@@ -79,7 +79,7 @@ export class Peer {
     }
   }
 
-  #signIn({ token = "", user: claimed }: Asked): void {
+  #signIn({ token = this.server.cookie ?? "", user: claimed }: Asked): void {
     const [user, expiresAt] = token.split("@");
     const { heartbeatMs, limits } = this.server;
     const time = this.server.now();

@@ -33,6 +33,8 @@ export class ScriptedServer {
   /** How many more messages are stored before `rate_limited`. */
   allowance = Number.POSITIVE_INFINITY;
   reachable = true;
+  /** Stands for the token of a client that gives none. */
+  cookie: string | undefined;
   /** The server's time is this plus the steady clock, so the device's clock can be moved alone. */
   epochMs = 1_800_000_000_000;
   readonly limits = { message_bytes: 1000, frame_bytes: 10_000, batch_messages: 1000 };
@@ -96,6 +98,12 @@ export class ScriptedServer {
 
   publish(...values: unknown[]): void {
     for (const data of values) this.append(data);
+    this.deliver();
+  }
+
+  erase(seq: number): void {
+    const erased = Object.assign(this.log().messages[seq - 1] as Stored, { kind: "erased", data: null });
+    this.append(null, "erase").target = erased.cursor;
     this.deliver();
   }
 
