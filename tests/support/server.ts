@@ -47,6 +47,8 @@ export function mintToken(
 /** The real binary on a folder of its own, and the backend's view of it. Both go with `close`. */
 export class Server {
   port = 0;
+  /** What all its runs have written to standard error. */
+  log = "";
   readonly #options: ServerOptions;
   readonly #folder = mkdtempSync(join(tmpdir(), "seqline-test-"));
   #process: ChildProcess | undefined;
@@ -54,7 +56,7 @@ export class Server {
 
   private constructor(options: ServerOptions) {
     this.#options = options;
-    writeFileSync(join(this.#folder, "seqline.toml"), options.config ?? "");
+    this.configure(options.config ?? "");
   }
 
   static async start(options: ServerOptions = {}): Promise<Server> {
@@ -79,6 +81,11 @@ export class Server {
     return 1024 * Number(execFileSync("ps", ["-o", "rss=", "-p", String(this.#process?.pid)]));
   }
 
+  /** Replaces the configuration file, for the next run. */
+  configure(text: string): void {
+    writeFileSync(join(this.#folder, "seqline.toml"), text);
+  }
+
   /** Starts the process, on the same port and data if it ran before. */
   async run(): Promise<void> {
     const { command = "serve", env } = this.#options;
@@ -90,6 +97,9 @@ export class Server {
       env: { SEQLINE_API_KEY: API_KEY, SEQLINE_TOKEN_SECRET: TOKEN_SECRET, ...store, ...env },
     });
     this.#process = child;
+    child.stderr.on("data", (chunk) => {
+      this.log += chunk;
+    });
     this.port = await announcedPort(child);
   }
 

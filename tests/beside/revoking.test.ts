@@ -1,0 +1,132 @@
+/** Revoking, disconnecting and erasing through one node, as a client of another sees it. */
+
+import type { Message } from "seqline";
+import { Backend, mintToken } from "seqline/server";
+import { expect, test } from "vitest";
+import { listen } from "../../sdk/test/support/recorder.js";
+import { startNode, startRedis, wayTo } from "../redis/nodes.js";
+import { join, listenLive, ROOM, startServer } from "../support/scene.js";
+import { API_KEY, type Server, TOKEN_SECRET } from "../support/server.js";
+
+/** On SQLite there is only one node, which is both. */
+async function nodes(store: string) {
+  const [called, other] = store === "SQLite" ? await oneNode() : await twoNodes();
+  return { backend: new Backend(called.url, API_KEY), called, other };
+}
+
+async function oneNode(): Promise<[Server, Server]> {
+  const server = await startServer();
+  return [server, server];
+}
+
+async function twoNodes(): Promise<[Server, Server]> {
+  const redis = await startRedis();
+  return Promise.all([startNode(redis), startNode(redis)]);
+}
+
+const STORES = ["SQLite", "Redis"];
+const newToken = () => mintToken(TOKEN_SECRET, "alice", { subscribe: ["room:*"], publish: ["room:*"] });
+
+test.each(STORES)("on %s revoked access ends, and no reconnect or restart brings it back", async (store) => {
+  const { backend, other } = await nodes(store);
+  const { client, room, errors } = join(other, "alice", { token: await newToken() });
+  const heard = await listenLive(room);
+  await backend.revoke("alice");
+  await expect.poll(() => errors).toMatchObject([{ code: "token_expired" }]);
+  await backend.publish(ROOM, { data: "after" });
+
+  client.reconnect();
+  await expect.poll(() => errors).toHaveLength(2);
+  await other.kill();
+  await other.run();
+  client.reconnect();
+  await expect.poll(() => errors).toMatchObject(Array(3).fill({ code: "token_expired" }));
+  expect(heard.story).toEqual(["live"]);
+
+  const again = await listenLive(join(other, "alice", { token: newToken }).room, { after: "0" });
+  expect(again.data).toEqual(["after"]);
+});
+
+test.each(STORES)("on %s revoking one channel leaves the others", async (store) => {
+  const { backend, other } = await nodes(store);
+  const { client, room } = join(other, "alice", { token: await newToken() });
+  const [heard, elsewhere] = [await listenLive(room), await listenLive(client.channel("room:other"))];
+  await backend.revoke("alice", { channel: ROOM });
+  await expect.poll(() => heard.story).toEqual(["live", "end:forbidden"]);
+
+  client.reconnect();
+  const again = listen(room);
+  expect(await room.send(1).done).toMatchObject({ error: { code: "forbidden" } });
+  await backend.publish("room:other", { data: 2 });
+  await expect.poll(() => [again.story, elsewhere.data]).toEqual([["end:forbidden"], [2]]);
+});
+
+test("a revocation reaches a node whose pub/sub link has stalled", async () => {
+  const redis = await startRedis();
+  const way = await wayTo(redis);
+  const pubSub = new Set<typeof way.proxy.link>();
+  let stalled = false;
+  way.proxy.onLink = async (link) => {
+    await link.up.sees("SSUBSCRIBE");
+    pubSub.add(link);
+    // Nor may a new link come to the rescue.
+    if (stalled) link.silence();
+  };
+  const [deaf, called] = await Promise.all([startNode(way), startNode(redis)]);
+  const { room, errors } = join(deaf, "alice", { token: await newToken() });
+  await listenLive(room);
+  const listeners = async () => {
+    const [name = ""] = await redis.call<string[]>("PUBSUB", "SHARDCHANNELS", "*revocations*");
+    return redis.call("PUBSUB", "SHARDNUMSUB", name);
+  };
+  await expect.poll(listeners).toContain(2);
+
+  stalled = true;
+  for (const link of pubSub) link.silence();
+  const swallowed = Promise.any([...pubSub].map((link) => link.down.sees("smessage")));
+  await new Backend(called.url, API_KEY).revoke("alice");
+  await swallowed;
+  await expect.poll(() => errors).toMatchObject([{ code: "token_expired" }]);
+});
+
+test.each(STORES)("on %s connections are listed and closed, and their clients lose nothing", async (store) => {
+  const { called, other } = await nodes(store);
+  const alices = [join(called, "alice"), join(other, "alice", { transports: ["sse"] })];
+  const bob = join(other, "bob");
+  const heard = await Promise.all([...alices, bob].map(({ room }) => listenLive(room)));
+  const list = async () => {
+    const { connections, complete } = await (await called.request("GET", "users/alice/connections")).json();
+    const all = (key: string): string[] => connections.map((one: Record<string, string>) => one[key]).sort();
+    return [complete, all("transport"), new Set(all("node")).size];
+  };
+  await expect.poll(list).toEqual([true, ["sse", "websocket"], called === other ? 1 : 2]);
+
+  await called.request("DELETE", "users/alice/connections");
+  await called.publish(ROOM, [1]);
+  for (const { states } of alices) {
+    await expect
+      .poll(() => states.slice(1))
+      .toMatchObject([{ error: { code: "disconnected" } }, { status: "connected" }]);
+  }
+  for (const { data } of heard) await expect.poll(() => data).toEqual([1]);
+  expect(bob.states).toHaveLength(1);
+});
+
+test.each(STORES)("on %s an erasure reaches subscribers and watches, and later readers get nothing", async (store) => {
+  const { backend, other } = await nodes(store);
+  const { room } = join(other, "alice");
+  const erased: string[] = [];
+  const heard = await listenLive(room, { onErase: (cursor) => erased.push(cursor) });
+  const { cursor } = await backend.publish(ROOM, { data: "regretted" });
+  await backend.publish(ROOM, { data: "kept" });
+  await expect.poll(() => heard.data).toHaveLength(2);
+  const calls: Message[][] = [];
+  room.watch((messages) => calls.push(messages));
+  await expect.poll(() => calls).toEqual([[]]);
+
+  await backend.erase(ROOM, cursor);
+  await expect.poll(() => [erased, calls]).toEqual([[cursor], [[], []]]);
+  expect((await listenLive(join(other, "bob").room, { after: "0" })).data).toEqual(["kept"]);
+  await expect(backend.erase(ROOM, "9-00c0ffee1234")).rejects.toMatchObject({ code: "not_found" });
+  await expect(backend.erase(ROOM, "..")).rejects.toMatchObject({ code: "bad_cursor" });
+});
