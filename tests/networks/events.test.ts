@@ -65,6 +65,18 @@ test("outlasts a restart behind the manual's nginx, whose logs never get the tok
   expect(nginx.logs()).not.toContain(token);
 });
 
+test("nginx's own answer in a restart is one that a source with cookies may read from another origin", async () => {
+  const [server, origin] = [await startServer(), "https://app.example"];
+  const nginx = await startNginx(documented(server));
+  await server.kill();
+  const { headers } = await fetch(`${nginx.url}/v1/events?channel=${ROOM}`, { headers: { origin } });
+  expect(Object.fromEntries(headers)).toMatchObject({
+    "content-type": "text/event-stream",
+    "access-control-allow-origin": origin,
+    "access-control-allow-credentials": "true",
+  });
+});
+
 test("is told why an expired token ends it", async () => {
   const [server, tab] = await Promise.all([startServer(), openTab()]);
   const nginx = await startNginx(documented(server));
