@@ -38,3 +38,12 @@ need_npm_packages() {
   command -v npm >/dev/null || fail "npm is missing. Install Node.js 20 or later"
   [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --no-audit --no-fund
 }
+
+# need_python NAME PIP-ARGUMENTS…: installs them in a virtual environment, target/tools/NAME.
+need_python() {
+  local venv=target/tools/$1
+  shift
+  python3 -c 'import ensurepip' 2>/dev/null || install_package python3-venv
+  [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
