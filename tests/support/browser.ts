@@ -1,4 +1,4 @@
-import type { Browser, Page } from "puppeteer-core";
+import type { Browser, BrowserContext, Page } from "puppeteer-core";
 import { expect, onTestFinished } from "vitest";
 
 export { launchChromium } from "./chromium.js";
@@ -10,7 +10,7 @@ const FAILED_SOCKET = /^Error: (Firefox can.t establish a connection to the serv
 export class ChatWindow {
   private constructor(readonly page: Page) {}
 
-  static async open(browser: Browser, server: { url: string }): Promise<ChatWindow> {
+  static async open(browser: Browser | BrowserContext, server: { url: string }): Promise<ChatWindow> {
     const page = await browser.newPage({ type: "window" });
     const faults: unknown[] = [];
     page.on("pageerror", (error) => FAILED_SOCKET.test(String(error)) || faults.push(error));
