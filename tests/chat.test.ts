@@ -1,8 +1,10 @@
 /** The chat in a real browser, as the real binary serves it. */
 
+import { Backend } from "seqline/server";
 import { expect, test } from "vitest";
 import { range } from "../sdk/test/support/recorder.js";
 import { asChat, chatBrowser, LOBBY, startDemo } from "./support/chat.js";
+import { API_KEY } from "./support/server.js";
 
 const { open, visit } = chatBrowser();
 
@@ -130,4 +132,23 @@ test("a nickname that the server refuses is explained, and another can be tried"
   await expect.poll(() => window.text("#sign-in-error")).toMatch(/nickname/i);
   await window.signIn("alice");
   expect(await window.text("#my-name")).toBe("alice");
+});
+
+test("an erased message leaves an open chat and its preview, and a window that was offline follows", async () => {
+  const server = await startDemo();
+  const backend = new Backend(server.url, API_KEY);
+  const [alice, bob] = [await visit(server, "alice"), await visit(server, "bob")];
+  for (const line of ["first", "kept", "last"]) await alice.say(line);
+  for (const window of [alice, bob]) await expect.poll(() => window.messages()).toHaveLength(3);
+  await bob.cutNetwork();
+
+  const { messages } = await backend.history<{ text: string }>(LOBBY);
+  for (const { cursor, data } of messages) if (data.text !== "kept") await backend.erase(LOBBY, cursor);
+  await bob.restoreNetwork();
+  for (const window of [alice, bob]) {
+    await expect.poll(() => window.messages()).toEqual(["kept"]);
+    await expect.poll(() => window.text('[href="#lobby"] .preview')).toBe("alice: kept");
+    expect(await window.drafts()).toEqual([]);
+  }
+  expect(await bob.texts("#messages .author")).toEqual(["alice"]);
 });
