@@ -35,14 +35,25 @@ async function bundle(entry, options) {
 async function sdk() {
   const innerNames = (await readFile("scripts/inner-names.txt", "utf8")).match(/\w+/g);
   const text = await bundle("sdk/src/index.ts", {
+    minify: false,
+    minifyIdentifiers: true,
     mangleProps: new RegExp(`^(${innerNames.join("|")})$`),
     define: { "Number.POSITIVE_INFINITY": "Infinity", "Number.parseInt": "parseInt" },
     // No field is read before it is set, so none needs declaring.
     tsconfigRaw: { compilerOptions: { useDefineForClassFields: false } },
   });
   // Nothing reads a function's `length`, and no getter has an effect.
-  const compress = { passes: 3, sequences: false, keep_fargs: false, pure_getters: true, lhs_constants: false };
-  const { code } = await minify(text, { module: true, ecma: 2022, compress });
+  const compress = {
+    module: true,
+    passes: 3,
+    sequences: false,
+    keep_fargs: false,
+    pure_getters: true,
+    lhs_constants: false,
+  };
+  // Sameness gzips well: one keyword declares everything, and top-level names leave every function the same letters.
+  const alike = text.replace(/(?<=^ *|for \()(const|var) /gm, "let ");
+  const { code } = await minify(alike, { ecma: 2022, compress, mangle: { toplevel: false } });
   return `${code}\n`;
 }
 

@@ -2,6 +2,7 @@
 
 import { expect, test } from "vitest";
 import { goOffline, inChromium } from "./scene.js";
+import { ROOM } from "./site.js";
 import type { Tab } from "./tab.js";
 
 const scene = inChromium();
@@ -87,4 +88,44 @@ test("a send made before the user is known is not stored, so the next user's pag
   site.proxy.goOnline();
   await tab.start();
   await expectBobToBeAlone(await tab.live());
+});
+
+const leftovers = (tab: Tab) => tab.run(() => Object.keys(localStorage).filter((key) => !key.endsWith("logout")));
+
+test("a tab that was stopped without a word finds out about a logout, and leaves no cursor for the next sign-in", async () => {
+  const { server, openLive } = await scene();
+  const options = { subscription: { remember: true, after: "oldest" }, ...patient };
+  const [stopped, main] = [await openLive({ ...options, share: false }), await openLive(options)];
+  const wake = await stopped.block();
+  await server.publish(ROOM, [1]);
+  await expect.poll(main.heard).toEqual([1]);
+  await main.run(() => app.client.logout());
+  await wake();
+  await expect.poll(reason(stopped)).toBe("logged_out");
+  expect(await leftovers(stopped)).toEqual([]);
+
+  await main.start();
+  expect(await (await main.live()).heard()).toEqual([1]);
+});
+
+test("a logout from inside onMessage leaves no cursor", async () => {
+  const { server, openLive } = await scene();
+  const tab = await openLive(patient);
+  await tab.run(() => void app.room.subscribe({ remember: true, after: "0", onMessage: () => app.client.logout() }));
+  await server.publish(ROOM, ["you are signed out"]);
+  await expect.poll(reason(tab)).toBe("logged_out");
+  expect(await leftovers(tab)).toEqual([]);
+});
+
+test("a page that comes back from the back-forward cache after a logout is signed out", async () => {
+  const { site, openLive } = await scene();
+  const [cached, main] = [await openLive(patient), await openLive(patient)];
+  await goOffline(site, cached, main);
+  await cached.send("from alice");
+  await cached.page.goto(`${site.url}elsewhere`);
+  await main.run(() => app.client.logout());
+  site.proxy.goOnline();
+  await cached.page.goBack();
+  await expect.poll(reason(cached)).toBe("logged_out");
+  expect([await cached.pending(), await main.records(), await site.stored()]).toEqual([[], [], []]);
 });

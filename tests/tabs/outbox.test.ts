@@ -205,3 +205,16 @@ test.each([
   const named = await openLive({ user, subscription: { remember: "other", last: 2 } });
   expect(await named.story()).toEqual([2, 3, "live"]);
 });
+
+test("a send whose data is not JSON fails in its own page, and no later page is handed one without data", async () => {
+  const { site, openLive } = await scene();
+  const tab = await openLive(patient);
+  await goOffline(site, tab);
+  await tab.run(() => void app.room.send(1n));
+  await tab.send("good");
+  await tab.saved(2);
+  expect(await tab.pending()).toEqual(["1:failed", "good:pending"]);
+  await tab.reload();
+  await expect.poll(tab.pending).toContain("good:pending");
+  expect(await tab.sends()).toEqual(["good:pending"]);
+});

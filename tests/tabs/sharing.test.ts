@@ -186,3 +186,13 @@ test("a leader that is refused makes way for a tab with a good token, and stored
   await expect.poll(stale.heard).toEqual([1]);
   await expect.poll(stale.sends).toContain("1:sent");
 });
+
+test("a follower that was stopped, and so missed what the leader relayed, catches up with no further message", async () => {
+  const { server, openLive } = await scene();
+  const [leader, follower] = [await openLive(patient), await openLive(patient)];
+  const wake = await follower.block();
+  await server.publish(ROOM, [1]);
+  await expect.poll(leader.heard).toEqual([1]);
+  await wake();
+  await expect.poll(follower.heard).toEqual([1]);
+});

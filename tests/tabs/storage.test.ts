@@ -117,3 +117,26 @@ test("a send that was attempted behind the journal's back is never called cancel
   expect(await tab.run(() => app.room.pending()[0]?.cancel())).toBe(false);
   expect(await tab.records()).toEqual([expect.not.objectContaining({ firstSent: expect.anything() })]);
 });
+
+test("a tab that slept through a cancel, and wakes without its database, doesn't send what was cancelled", async () => {
+  const { site, openLive } = await scene();
+  const [awake, sleeper] = [await openLive(patient), await openLive(patient)];
+  await goOffline(site, awake, sleeper);
+  await awake.send("regretted", "good");
+  await expect.poll(sleeper.pending).toEqual(["regretted:pending", "good:pending"]);
+  await sleeper.run(() =>
+    document.addEventListener("freeze", () => {
+      IDBDatabase.prototype.transaction = () => {
+        throw new DOMException("the connection is lost", "InvalidStateError");
+      };
+    }),
+  );
+  const wake = await sleeper.freeze();
+  await awake.run(() => app.room.pending()[0]?.cancel());
+  await expect.poll(awake.sends).toContain("regretted:cancelled");
+  await awake.page.close();
+  await wake();
+  site.proxy.goOnline();
+  await expect.poll(sleeper.sends).toContain("good:sent");
+  expect(await site.stored()).toEqual(["good"]);
+});

@@ -14,7 +14,7 @@ type FeedState =
   | { status: "idle" }
   /** Deliveries are dropped: they belong to a subscription that this one replaces. */
   | { status: "subscribing" }
-  | { status: "subscribed"; since: number; stream: Sequencer; followers: Map<Listener, Follower> };
+  | { status: "subscribed"; since: number; sequencer: Sequencer; followers: Map<Listener, Follower> };
 
 /**
  * The one wire subscription of a channel, shared by its listeners. It is made with the cursor and
@@ -48,7 +48,7 @@ export class Feed {
     const state = this.#state;
     if (state.status === "idle") this.#subscribe();
     if (state.status !== "subscribed") return;
-    const follower = this.#follower(listener, state.stream);
+    const follower = this.#follower(listener, state.sequencer);
     state.followers.set(listener, follower);
     // No handler may run before `subscribe` has returned.
     queueMicrotask(() => follower.catchUp());
@@ -78,7 +78,7 @@ export class Feed {
     if (this.#state.status !== "subscribed") return;
     if (delivery.type === "message") {
       const { type: _, ...message } = delivery;
-      this.#state.stream.accept(message);
+      this.#state.sequencer.accept(message);
     } else if (delivery.type === "subscribed") {
       this.#subscribed(undefined, delivery);
     } else if (delivery.type === "reset") {
@@ -156,7 +156,7 @@ export class Feed {
     });
     for (const listener of this.#listeners) followers.set(listener, this.#follower(listener, stream));
     const present = [...followers.values()];
-    this.#enter({ status: "subscribed", since: performance.now(), stream, followers });
+    this.#enter({ status: "subscribed", since: performance.now(), sequencer: stream, followers });
     if (lead && this.#listeners.has(lead)) lead.place(cursor, reset);
     for (const follower of present) follower.catchUp();
   }
@@ -175,7 +175,7 @@ export class Feed {
 
   #enter(state: FeedState): void {
     if (this.#state.status === "subscribed") {
-      this.#state.stream.stop();
+      this.#state.sequencer.stop();
       for (const follower of this.#state.followers.values()) follower.stop();
     }
     this.#timer.stop();

@@ -8,11 +8,14 @@ export function remembering(
   listen: Listen,
   options: SubscribeOptions,
 ): [Listen, SubscribeOptions] {
-  const key = `cursor-1:${JSON.stringify([scope, channel, options.remember])}`;
+  // With the mark in its key, a cursor saved by a tab that had yet to hear of a logout is never gone on from.
+  const mark = shelf?.get("logout");
+  const key = `cursor-1:${JSON.stringify([scope, channel, options.remember, mark])}`;
   const listenAndSave: Listen = (given, onStop) => {
     const subscription = listen(given, onStop);
     // The listener that only waits for a snapshot has no such option, and its cursor is not the application's.
-    if (given.remember) subscription.listener.onMoved = (cursor) => shelf?.set(key, cursor);
+    if (given.remember)
+      subscription.listener.onMoved = (cursor) => shelf?.get("logout") === mark && shelf?.set(key, cursor);
     return subscription;
   };
   const saved = shelf?.get(key);

@@ -29,9 +29,9 @@ export function passingFault(code: string, message: string): WireError {
 /** One conversation with the server, from `hello` to its end. Once closed it says nothing more. */
 export class Link {
   /** What the server allows. Nothing but `hello` is written before its welcome fills these in. */
-  limits: Limits = { message_bytes: 0, frame_bytes: 0, batch_messages: 0, subscriptions: 0 };
+  limits!: Limits;
   /** What carried the latest welcome. */
-  transport: TransportName = "websocket";
+  transport!: TransportName;
   readonly #events: LinkEvents;
   readonly #heartbeat: Heartbeat;
   readonly #pipe: ReturnType<Dialer>;

@@ -36,8 +36,9 @@ export interface Entry extends Trace {
   doubted?: boolean;
 }
 
-export function isEntry(record: Trace): record is Entry {
-  return "raw" in record;
+/** A send whose data JSON can't hold counts as a trace: another page could only be handed it without any. */
+export function isEntry(record: Partial<Entry>): record is Entry {
+  return !!record.raw;
 }
 
 export function traceOf({ key, scope, outcome, dismissed }: Trace): Trace {

@@ -88,10 +88,7 @@ export class Journal {
 
   close(): void {
     this.withdraw();
-    this.#database.then(
-      (database) => database.close(),
-      () => {},
-    );
+    this.#database.then((database) => database.close()).catch(() => {});
   }
 
   async #begin(writes: boolean): Promise<IDBObjectStore> {

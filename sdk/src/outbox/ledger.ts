@@ -17,6 +17,8 @@ export interface Storage {
 
 /** Begins the shelf's keys for sends that a page left there, in the journal's format 1. */
 const LEFT = "left-1:";
+/** The shelf's list of sends that ended without being sent holds the keys of about the newest thousand. */
+const UNSENT_CHARS = 24_000;
 
 type Change = [decide: () => void, then?: () => void];
 
@@ -127,14 +129,16 @@ export class Ledger {
 
   async #adoptLeft({ journal, shelf, onWritten }: Storage, keys: string[]): Promise<void> {
     const records = keys.sort().flatMap((key): Trace[] => quietly(() => JSON.parse(shelf.get(key) ?? "")) ?? []);
-    if (!(await journal.adopt(records).catch(() => false))) return;
+    if (!(await journal.adopt(records).catch(() => {}))) return;
     shelf.clear(keys);
     onWritten([]);
   }
 
   async #transact(storage: Storage): Promise<void> {
+    const { shelf } = storage;
     const writes = this.#changes.length + this.#unsaved.length > 0;
-    const oldestRev = [...this.sends.values()].reduce((rev, { entry }) => Math.min(rev, entry.rev || rev), Infinity);
+    let oldestRev = Infinity;
+    for (const queued of this.sends.values()) oldestRev = Math.min(oldestRev, queued.entry.rev || Infinity);
     let decided: Change[] = [];
     let written: Queued[] = [];
     let records: Trace[] = [];
@@ -144,11 +148,11 @@ export class Ledger {
     this.#timer.start(halfMs, () =>
       this.#timer.start(halfMs, () => {
         this.#stalled = true;
-        this.#goOnInMemory("it does not answer");
+        this.#goOnInMemory("it did not answer in time");
       }),
     );
     try {
-      const left = storage.shelf.keys(LEFT);
+      const left = shelf.keys(LEFT);
       if (left[0]) await this.#adoptLeft(storage, left);
       if (this.#paused) return;
       const revs = await storage.journal.transact(writes, oldestRev, (news, present) => {
@@ -156,7 +160,7 @@ export class Ledger {
         if (!this.#storage) return [];
         if (this.#stalled) this.#setDurable(true);
         this.#stalled = false;
-        this.#merge(storage, news, new Set(present));
+        this.#merge(shelf, news, new Set(present));
         if (writes) {
           decided = this.#decide();
           written = this.#unsaved;
@@ -168,7 +172,10 @@ export class Ledger {
       for (const [index, rev] of revs?.entries() ?? []) written[index]?.merge({ rev });
       if (written[0]) {
         this.#setDurable(true);
-        storage.onWritten(records.filter(({ outcome }) => outcome).map(traceOf));
+        const ended = records.filter(({ outcome }) => outcome).map(traceOf);
+        const unsent = ended.filter(({ outcome }) => outcome?.status !== "sent").map(({ key }) => key);
+        if (unsent[0]) shelf.set("unsent", `${unsent},${shelf.get("unsent")}`.slice(0, UNSENT_CHARS));
+        storage.onWritten(ended);
       }
       this.#tell(decided);
     } catch (cause) {
@@ -179,7 +186,7 @@ export class Ledger {
     }
   }
 
-  #merge({ shelf }: Storage, news: Trace[], present: Set<IDBValidKey>): void {
+  #merge(shelf: Shelf, news: Trace[], present: Set<IDBValidKey>): void {
     for (const record of news) {
       if (record.scope !== this.#context.scope) continue;
       if (isEntry(record) && !this.sends.has(record.key)) this.#onFound(record);
@@ -203,8 +210,13 @@ export class Ledger {
   }
 
   #goOnInMemory(cause?: unknown, decided: Change[] = []): void {
-    decided.push(...this.#decide());
     const shelf = this.#storage?.shelf;
+    // Another tab may have cancelled a send while this one slept, and the journal can no longer say so.
+    const unsent = shelf?.get("unsent");
+    for (const queued of this.sends.values()) {
+      if (!queued.entry.outcome && unsent?.includes(queued.entry.key)) queued.vanish();
+    }
+    decided.push(...this.#decide());
     for (const queued of this.#untold) {
       if (!queued.unsaved || !queued.stored || queued.send.outcome) continue;
       queued.doubt();

@@ -20,7 +20,7 @@ export class Outbox {
   constructor(context: Context, onChange: (send: Send) => void) {
     this.#context = context;
     this.#onChange = onChange;
-    this.ledger = new Ledger(context, (entry) => this.#track(entry, entry.raw ? JSON.parse(entry.raw) : undefined));
+    this.ledger = new Ledger(context, (entry) => this.#track(entry, JSON.parse(entry.raw)));
   }
 
   send(channel: string, data: unknown, ttlMs: number | undefined): Send {

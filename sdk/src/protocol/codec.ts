@@ -1,5 +1,6 @@
 /** Frames to text and back, leaving the text of each message's data untouched. */
 
+import { quietly } from "../error.js";
 import type { ClientFrame, ServerFrame } from "./frames.js";
 
 export function encode(frame: ClientFrame): string {
@@ -11,7 +12,7 @@ export function encode(frame: ClientFrame): string {
 
 /** Gives `undefined` for text that isn't a frame. */
 export function decode(text: string): ServerFrame | undefined {
-  try {
+  return quietly(() => {
     const frame: ServerFrame = JSON.parse(text);
     if (frame.type === "message") frame.raw = member(text, "data");
     if (frame.type === "page") {
@@ -19,9 +20,7 @@ export function decode(text: string): ServerFrame | undefined {
       for (const [index, message] of frame.messages.entries()) message.raw = member(texts[index] ?? "", "data");
     }
     return frame;
-  } catch {
-    return undefined;
-  }
+  });
 }
 
 export function byteLength(text: string): number {

@@ -13,7 +13,7 @@ export function checkChannel(name: string): void {
 
 export function ownChannel(user: string): string {
   // encodeURIComponent leaves `*` as it is.
-  return `user:${user.replace(/[%/\\\p{Cc}]/gu, encodeURIComponent).replaceAll("*", "%2A")}`;
+  return `user:${user.replace(/[%/\\\p{Cc}]/gu, encodeURIComponent).replace(/\*/g, "%2A")}`;
 }
 
 /** The time first, which keeps the server's index compact, then about 70 random bits. */

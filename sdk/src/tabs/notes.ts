@@ -7,13 +7,16 @@ import type { Answer, ClientFrame, Delivery, Limits, Request, WireError } from "
 export interface Announcement {
   type: "lead";
   term: number;
+  /** Its number among the sender's notes. Every note gets one as it is posted. */
+  seq?: number;
   /** New with every state. Notes that name another are from the past, and are dropped. */
   stateId: string;
   /** A `ConnectionState`, whose error is plain data. */
   state: { error?: WireError };
   /** Present while there is a link. */
   limits?: Limits;
-  serverMs: number;
+  /** The server's. */
+  time: number;
   /** Whether it can see the sends that other tabs store. */
   durable: boolean;
 }
@@ -24,7 +27,7 @@ export type Call = { type: "probe" | "wake" | "reconnect" };
 /** A follower's use of the leader's link. */
 export type Relayed =
   | { type: "write"; frame: ClientFrame }
-  | { type: "request"; request: Request; ref: string; timeoutMs: number }
+  | { type: "request"; request: Request; ref: string; requestMs: number }
   /** Without `answer`, the request is overdue. */
   | { type: "answer"; ref: string; answer?: Answer }
   | { type: "delivery"; delivery: Delivery };

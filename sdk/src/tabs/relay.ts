@@ -54,7 +54,7 @@ export function leadingEnd(link: Line, post: Post, onDelivery: (delivery: Delive
       if (note.type === "leave")
         for (const channel of tabsByChannel.keys()) write({ type: "unsubscribe", channel }, from);
       if (note.type !== "request") return;
-      const { ref, timeoutMs } = note;
+      const { ref, requestMs: timeoutMs } = note;
       const onAnswer: Waiter["onAnswer"] = (answer) => post({ type: "answer", ref, answer });
       request(note.request, { timeoutMs, onAnswer, onOverdue: () => post({ type: "answer", ref }) }, from);
     },
@@ -70,7 +70,7 @@ export function followingEnd(limits: Limits, post: Post, onDelivery: (delivery: 
     request(request, waiter) {
       const ref = newId(0);
       waiters.set(ref, waiter as Waiter);
-      post({ type: "request", request, ref, timeoutMs: waiter.timeoutMs });
+      post({ type: "request", request, ref, requestMs: waiter.timeoutMs });
     },
     take(_from, note) {
       if (note.type === "delivery") onDelivery(note.delivery);

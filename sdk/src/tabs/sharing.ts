@@ -29,11 +29,18 @@ export class Sharing {
   /** Names the leader's present state. Empty while no leader is known. */
   #stateId = "";
   #end: End | undefined;
+  /** Notes are numbered, since Chromium drops those that come while a page is stopped, as at a breakpoint. */
+  #posted = 0;
+  #lastHeard = 0;
 
   constructor(name: string, parts: Parts) {
     this.#parts = parts;
     this.#channel = new BroadcastChannel(name);
-    this.#channel.onmessage = ({ data }) => this.#take(data.from, data);
+    this.#channel.onmessage = ({ data }) => {
+      // Having missed a note, this tab takes the next announcement for a new state, and so asks for everything again.
+      if (data.from === this.#election.leaderId && data.seq !== ++this.#lastHeard) this.#stateId = "";
+      this.#take(data.from, data);
+    };
     this.#election = new Election(name, this.#me, parts.context.timeouts.probeMs, {
       probe: () => this.post({ type: "probe" }),
       onChange: () => (this.leading ? this.#lead() : this.#follow()),
@@ -75,14 +82,14 @@ export class Sharing {
       stateId: this.#stateId,
       state: { ...state, error: "error" in state ? wireErrorOf(state.error) : undefined },
       limits: context.link?.limits,
-      serverMs: context.clock.serverMs(),
+      time: context.clock.serverMs(),
       durable: outbox.ledger.durable,
     });
   }
 
   post(note: Note): void {
     // The channel is closed if a handler has just closed the client.
-    quietly(() => this.#channel.postMessage({ ...note, from: this.#me }));
+    quietly(() => this.#channel.postMessage({ ...note, from: this.#me, seq: ++this.#posted }));
   }
 
   leave(): void {
@@ -120,6 +127,7 @@ export class Sharing {
 
   #hear(from: string, announcement: Announcement): void {
     if (this.#election.hear(from, announcement.term)) {
+      this.#lastHeard = announcement.seq as number;
       this.#parts.context.leaderSends = announcement.durable;
       if (announcement.stateId !== this.#stateId) this.#follow(announcement);
       this.#parts.outbox.flush();
@@ -143,7 +151,7 @@ export class Sharing {
     const { error, ...state } = announcement?.state ?? { status: "connecting" };
     this.#stateId = announcement?.stateId ?? "";
     this.#end = announcement?.limits && followingEnd(announcement.limits, this.#poster(), onDelivery);
-    if (announcement?.limits) context.clock.sync(announcement.serverMs);
+    if (announcement?.limits) context.clock.sync(announcement.time);
     connection.follow({ ...state, ...(error && { error: errorFrom(error) }) } as ConnectionState, this.#end);
     onRole();
   }

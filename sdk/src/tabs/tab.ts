@@ -33,6 +33,7 @@ export class Tab {
       onPaused: (paused) => this.#setPaused(paused),
       // Notes are only hints: a tab may die before it has posted one, or be stopped when one comes.
       onTick: () => {
+        this.#stillLoggedIn();
         parts.outbox.ledger.refresh();
         this.sharing?.announce();
       },

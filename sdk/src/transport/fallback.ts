@@ -56,7 +56,10 @@ export function fallback(routes: Route[], { connectMs, fallbackMs, upgradeMs }: 
         deadline.stop();
         timer.stop();
         if (rank > 0) upgradeLater(rank);
-        [current, link.transport, usual, trusted] = [pipe, name, rank, Math.min(rank + 1, routes.length - 1)];
+        current = pipe;
+        link.transport = name;
+        usual = rank;
+        trusted = Math.min(rank + 1, routes.length - 1);
         events.onFrame(first);
       };
       const onFrame = (frame?: ServerFrame): void => {

@@ -87,7 +87,8 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
     const flush = (): void => {
       if (closed) return;
       if (!uplink && queue.length > 0) {
-        let [count, bytes] = [0, 0];
+        let count = 0;
+        let bytes = 0;
         for (const line of queue) {
           bytes += byteLength(line) + 1;
           if (count > 0 && bytes > roomBytes) break;

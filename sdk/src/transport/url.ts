@@ -1,16 +1,11 @@
-import { SeqlineError } from "../error.js";
+import { quietly, SeqlineError } from "../error.js";
 
 /** A page would take `127.0.0.1:7878` for a relative path, and try it for ever. */
 const HOST_AND_PORT = /^[^/]+:\d+(\/|$)/;
 
 /** Where the server's routes begin, on HTTP and ending in a slash. */
 export function baseUrl(url: string | URL): URL {
-  let base: URL | undefined;
-  try {
-    base = new URL(url, globalThis.location?.href);
-  } catch {
-    // Explained below.
-  }
+  const base = quietly(() => new URL(url, globalThis.location?.href));
   if (!base || !/^(http|ws)s?:$/.test(base.protocol) || HOST_AND_PORT.test(String(url))) {
     const fault = /^https?:\/\//i.test(String(url)) ? "check its host and port" : "http:// or https:// is missing";
     throw new SeqlineError("bad_url", `${JSON.stringify(url)} is not a server's URL: ${fault}`);

@@ -40,7 +40,7 @@ export function webTransport(base: URL, fetch: Fetch, beatMs: number): Transport
         return `status ${response.status}`;
       }
       const { port, url, hashes, ticket }: Address = await response.json();
-      signal.throwIfAborted();
+      if (signal.aborted) return "";
       const serverCertificateHashes = hashes.map((hex) => ({
         algorithm: "sha-256",
         value: Uint8Array.from(hex.match(/../g) ?? [], (byte) => Number.parseInt(byte, 16)),
