@@ -25,6 +25,8 @@ pub struct Faults {
     pub lose_notification: f64,
     /// Answers and notifications take between half of this and all of it.
     pub latency: Duration,
+    /// Stands in for a Cluster with one server away: a poll of heads fails if it names this channel.
+    pub away: Option<&'static str>,
     /// A defect, for showing that a checker finds it.
     pub defect: Option<Defect>,
 }
@@ -249,6 +251,9 @@ impl Store for MemoryStore {
 
     fn bounds(&self, channels: Vec<Channel>) -> Pending<Vec<Bounds>> {
         self.call(|state| {
+            if channels.iter().any(|channel| Some(channel.as_str()) == state.faults.away) {
+                return Err(StoreError("away on purpose".into()));
+            }
             Ok(channels
                 .iter()
                 .map(|name| state.data.logs.get(name).map(|log| log.bounds).unwrap_or_default())
@@ -304,6 +309,10 @@ impl Store for MemoryStore {
 }
 
 impl Nodes for MemoryStore {
+    fn is_shared(&self) -> bool {
+        self.state.lock().faults.away.is_some()
+    }
+
     fn broadcast(&self, channel: &Channel, text: String) -> Pending<usize> {
         let listener = self.state.lock().listener.as_ref().and_then(Weak::upgrade);
         let listeners = listener.map(|listener| listener.heard(channel, &text)).iter().count();

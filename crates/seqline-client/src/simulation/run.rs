@@ -143,6 +143,7 @@ impl World {
             70..78 => {
                 let [refuse, lose_answer, lose_notification] = [0.5, 0.8, 1.0].map(|most| rng.f64().powi(2) * most);
                 self.store.set_faults(Faults {
+                    away: None,
                     refuse,
                     lose_answer,
                     lose_notification,

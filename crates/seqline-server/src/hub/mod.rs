@@ -9,10 +9,11 @@ mod subscription;
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use indexmap::{IndexMap, IndexSet};
 use parking_lot::{Mutex, RwLock};
 use seqline_protocol::{Bounds, Channel, Cursor, Message};
-use seqline_store::Store;
+use seqline_store::{Store, StoreError};
 use tokio::sync::Notify;
 
 pub(crate) use bell::Bell;
@@ -65,16 +66,19 @@ impl Hub {
 
     async fn poll(&self, feeds: Vec<Arc<Feed>>) {
         for feeds in feeds.chunks(CHUNK) {
-            let before: Vec<_> = feeds.iter().map(|feed| feed.head()).collect();
-            match self.store.bounds(feeds.iter().map(|feed| feed.channel.clone()).collect()).await {
-                Ok(bounds) => feeds
-                    .iter()
-                    .zip(before)
-                    .zip(bounds)
-                    .for_each(|((feed, before), bounds)| feed.polled(before, bounds)),
-                Err(error) => tracing::debug!("a poll of heads failed: {error}"),
+            if let Err(error) = self.poll_together(feeds).await {
+                tracing::debug!("a poll of heads failed: {error}");
+                // One server of a Cluster that is away must not keep the channels of the others from being polled.
+                join_all(feeds.chunks(1).filter(|_| self.store.is_shared()).map(|feed| self.poll_together(feed))).await;
             }
         }
+    }
+
+    async fn poll_together(&self, feeds: &[Arc<Feed>]) -> Result<(), StoreError> {
+        let before: Vec<_> = feeds.iter().map(|feed| feed.head()).collect();
+        let bounds = self.store.bounds(feeds.iter().map(|feed| feed.channel.clone()).collect()).await?;
+        feeds.iter().zip(before).zip(bounds).for_each(|((feed, before), bounds)| feed.polled(before, bounds));
+        Ok(())
     }
 
     /// Frees old frames, and the feeds that nobody has held since the last call.

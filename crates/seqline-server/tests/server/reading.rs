@@ -249,3 +249,19 @@ async fn a_ring_that_holds_a_cursor_does_not_vouch_for_it_once_it_is_trimmed_or_
         assert_eq!(client.subscribe(ROOM, json!({"after": cursors[0]})).await["reset"], reason);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_channel_whose_server_is_away_does_not_stop_the_polls_of_others() {
+    let world = World::new();
+    let mut alice = world.alice().await;
+    for channel in ["room:away", ROOM] {
+        alice.subscribe(channel, json!({})).await;
+    }
+    world.store.set_faults(seqline_testkit::Faults {
+        lose_notification: 1.0,
+        away: Some("room:away"),
+        ..Default::default()
+    });
+    world.fill(ROOM, 1..=1).await;
+    alice.expect([1]).await;
+}

@@ -6,7 +6,6 @@ mod stream;
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::OptionFuture;
-use redis::cmd;
 use seqline_protocol::{Channel, Data, MessageId, Outgoing};
 use seqline_retry::{Backoff, Delays};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -16,11 +15,14 @@ use super::{
     deployment::{Deployment, Line, Slot},
     inspect,
     lease::Lease,
+    scripts::EVEN_IF_FULL,
 };
 use crate::{Batch, Draft, Intent, Outcome, Store, StoreError};
 
 /// About how many rejected entries are kept. The oldest go first.
 const MOST_REJECTED: usize = 10_000;
+/// The names and values of one that are kept. Lua can pass on only so many.
+const MOST_FIELDS: usize = 2000;
 /// The most entries that are stored at once.
 const PAGE: usize = 256;
 
@@ -83,6 +85,9 @@ impl Ingest {
         let deployment = Deployment::connect(url, redis.timeout, running.token().clone()).await?;
         for primary in deployment.primaries() {
             inspect::version(&deployment.dialer, &primary, [7, 0], "ingest").await?;
+        }
+        if let Some(prefix) = &options.topic_prefix {
+            pattern::check_access(&deployment, prefix).await?;
         }
         Ok(Self { deployment, store, options, prefix: redis.prefix.clone(), _running: running })
     }
@@ -152,9 +157,9 @@ impl Ingest {
             tracing::warn!("setting ingested entries aside in {key}, beginning with {source:?}: {reason}");
         }
         for (Entry { source, fields, .. }, reason) in rejected {
-            let mut add = cmd("XADD");
-            add.arg(&key).arg("MAXLEN").arg("~").arg(MOST_REJECTED).arg("*");
-            add.arg("reason").arg(reason).arg("source").arg(source).arg(fields);
+            let mut add = EVEN_IF_FULL.call(1);
+            add.arg(&key).arg("XADD").arg("MAXLEN").arg("~").arg(MOST_REJECTED).arg("*");
+            add.arg("reason").arg(reason).arg("source").arg(source).arg(&fields[..fields.len().min(MOST_FIELDS)]);
             self.deployment.call::<()>(Slot::of(&key), Line::Writes, &add).await?;
         }
         Ok(())

@@ -16,7 +16,8 @@ use super::{Entry, Ingest, PAGE};
 use crate::{
     Hold, StoreError,
     redis::{
-        deployment::{Slot, away},
+        RedisError,
+        deployment::{Deployment, Slot, away},
         lease::Lease,
     },
 };
@@ -41,6 +42,20 @@ pub(super) async fn run(ingest: &Ingest, (prefix, lease): &(String, Lease)) {
     }
 }
 
+/// Refuses a user whose ACL lacks the pattern, which would otherwise only fill the log.
+pub(super) async fn check_access(deployment: &Deployment, prefix: &str) -> Result<(), RedisError> {
+    let (dialer, Some(primary)) = (&deployment.dialer, deployment.primary(Slot::ANY)) else { return Ok(()) };
+    let link = dialer.dial(&primary.address, AsyncConnectionConfig::new()).await?;
+    // In a transaction that never runs, so that the check isn't counted as a listener.
+    dialer.ask::<()>(&primary.address, &link, &cmd("MULTI")).await?;
+    match dialer.ask::<()>(&primary.address, &link, cmd("PSUBSCRIBE").arg(glob(prefix))).await {
+        Err(cause) if cause.0.to_lowercase().contains("noperm") => {
+            Err(RedisError(format!("the Redis user may not listen to ingest.pattern. Its ACL needs &{}", glob(prefix))))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Stores what is published, for as long as the link and the lease last.
 async fn listen(ingest: &Ingest, prefix: &str, lease: &Lease) -> Result<(), StoreError> {
     let (deployment, dialer) = (&ingest.deployment, &ingest.deployment.dialer);
@@ -61,7 +76,7 @@ async fn listen(ingest: &Ingest, prefix: &str, lease: &Lease) -> Result<(), Stor
         }
         Ok::<(), ()>(())
     };
-    let failed = |cause: crate::RedisError| StoreError(cause.0);
+    let failed = |cause: RedisError| StoreError(cause.0);
     let link = dialer.dial(address, AsyncConnectionConfig::new().set_push_sender(hear)).await.map_err(failed)?;
     dialer.ask::<()>(address, &link, cmd("PSUBSCRIBE").arg(glob(prefix))).await.map_err(failed)?;
 
@@ -71,7 +86,7 @@ async fn listen(ingest: &Ingest, prefix: &str, lease: &Lease) -> Result<(), Stor
             return Err(away());
         }
         keep(ingest, lease).await?;
-        store(ingest, prefix, heard.drain(..).map(|heard| entry(ingest, prefix, heard)).collect()).await;
+        store(ingest, prefix, lease, heard.drain(..).map(|heard| entry(ingest, prefix, heard)).collect()).await?;
         if inbox.is_empty() && pinged_at.elapsed() >= ingest.turn() {
             dialer.ask::<()>(address, &link, &cmd("PING")).await.map_err(failed)?;
             pinged_at = Instant::now();
@@ -87,15 +102,19 @@ async fn keep(ingest: &Ingest, lease: &Lease) -> Result<(), StoreError> {
     }
 }
 
-/// These messages exist nowhere else, so it tries until the store takes them.
-async fn store(ingest: &Ingest, prefix: &str, mut entries: Vec<Entry>) {
-    let mut delays = ingest.delays();
+/// These messages exist nowhere else, so it tries until the store takes them. Fails if the lease was lost meanwhile.
+async fn store(ingest: &Ingest, prefix: &str, lease: &Lease, mut entries: Vec<Entry>) -> Result<(), StoreError> {
+    let (mut delays, mut kept) = (ingest.delays(), Ok(()));
     while let Err(error) = ingest.store(&mut entries).await {
         tracing::debug!("ingest of {prefix}* will try again: {error}");
+        if kept.is_ok() {
+            kept = keep(ingest, lease).await;
+        }
         time::sleep(delays.draw()).await;
     }
     // A failure is in the log, with the first reason.
     let _ = ingest.set_aside(&entries).await;
+    kept
 }
 
 fn entry(ingest: &Ingest, prefix: &str, Heard { topic, data, .. }: Heard) -> Entry {

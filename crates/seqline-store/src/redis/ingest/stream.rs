@@ -14,6 +14,7 @@ use crate::{
         deployment::{Line, Slot, crc16},
         format::damaged,
         lease::Lease,
+        scripts::EVEN_IF_FULL,
     },
 };
 
@@ -43,7 +44,12 @@ async fn step(ingest: &Ingest, key: &str, lease: &Lease) -> Result<(), StoreErro
         return Ok(());
     }
     note_attempt(ingest, key, &mut entries).await?;
-    ingest.store(&mut entries).await?;
+    if let Err(error) = ingest.store(&mut entries).await {
+        // Another node may well reach the store, and looks once a turn.
+        lease.release(deployment).await;
+        time::sleep(2 * ingest.turn()).await;
+        return Err(error);
+    }
     ingest.set_aside(&entries).await?;
     let ids: Vec<_> = entries.iter().map(|entry| &entry.source).collect();
     deployment.call(slot, Line::Writes, cmd("XDEL").arg(key).arg(ids)).await
@@ -60,7 +66,9 @@ async fn note_attempt(ingest: &Ingest, key: &str, entries: &mut Vec<Entry>) -> R
     });
     let Some((through, since)) = noted else {
         let note = format!("{} {}", entries[entries.len() - 1].source, ingest.store.clock().now_ms());
-        return deployment.call(Slot::of(&key), Line::Writes, cmd("SET").arg(&key).arg(note)).await;
+        return deployment
+            .call(Slot::of(&key), Line::Writes, EVEN_IF_FULL.call(1).arg(&key).arg("SET").arg(note))
+            .await;
     };
     entries.truncate(through + 1);
     for (_, message) in entries.iter_mut().filter_map(|entry| entry.verdict.as_mut().ok()) {

@@ -1,12 +1,12 @@
 use std::{sync::Arc, time::Duration};
 
 use seqline_protocol::After;
-use seqline_store::{Ingest, IngestOptions, Start, Store};
-use seqline_testkit::{Redis, eventually};
+use seqline_store::{Clock, Ingest, IngestOptions, Start, Store};
+use seqline_testkit::{Faults, MemoryStore, Redis, eventually};
 use tokio::task::JoinHandle;
 
 use super::{options, patient};
-use crate::fixture::{Fixture, HOUR, Kind};
+use crate::fixture::{EPOCH, Fixture, HOUR, Kind};
 
 /// A node's ingest. Aborting the task is a crash: nothing is finished, and the lease is left to run out.
 async fn node(redis: &Redis, store: &Arc<dyn Store>, lease: Duration) -> JoinHandle<()> {
@@ -123,4 +123,58 @@ async fn what_is_published_is_stored_once_even_when_two_nodes_hear_it() {
     eventually("the first has given way", async || listeners().await == 1).await;
     eventually("a later one is stored", async || !data(&it, "probe").await.is_empty()).await;
     assert_eq!(data(&it, "user:42").await, ["1", "2"]);
+}
+
+/// A store that refuses every call, until its faults are taken away.
+fn unreachable_store() -> (MemoryStore, Arc<dyn Store>) {
+    let store = MemoryStore::new(Default::default(), Clock::new(|| EPOCH), 1);
+    store.set_faults(Faults { refuse: 1.0, ..Faults::default() });
+    (store.clone(), Arc::new(store))
+}
+
+#[tokio::test]
+async fn a_backlog_that_has_filled_redis_is_drained() {
+    let (redis, it) = (Redis::start("").await, Fixture::new(Kind::Sqlite).await);
+    for text in ["1", "not JSON", "2"] {
+        add(&redis, &["channel", "a", "data", text]).await;
+    }
+    redis.call::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
+    let _node = node(&redis, &it.store, HOUR).await;
+    drained(&redis).await;
+    assert_eq!((data(&it, "a").await, rejected(&redis).await.len()), (vec!["1".into(), "2".into()], 1));
+}
+
+#[tokio::test]
+async fn a_node_that_cannot_reach_the_store_leaves_the_stream_to_another() {
+    let (redis, it) = (Redis::start("").await, Fixture::new(Kind::Sqlite).await);
+    let _cut_off = node(&redis, &unreachable_store().1, HOUR).await;
+    eventually("it has the lease", async || redis.call(&["EXISTS", "seqline:lease:stream:inbox"]).await).await;
+    let _other = node(&redis, &it.store, HOUR).await;
+    add(&redis, &["channel", "a", "data", "1"]).await;
+    drained(&redis).await;
+    assert_eq!(data(&it, "a").await, ["1"]);
+}
+
+#[tokio::test]
+async fn the_lease_on_a_pattern_is_renewed_while_the_store_is_away() {
+    let (redis, (memory, store)) = (Redis::start("").await, unreachable_store());
+    let _node = node(&redis, &store, HOUR).await;
+    eventually("it listens", async || redis.call::<u32>(&["PUBLISH", "[notify]:a", "1"]).await == 1).await;
+    let lease = "seqline:lease:pattern:[notify]:";
+    for _ in 0..3 {
+        redis.call::<()>(&["EXPIRE", lease, "600"]).await;
+        eventually("it is renewed", async || redis.call::<u32>(&["TTL", lease]).await > 600).await;
+    }
+    redis.call::<()>(&["PUBLISH", "[notify]:a", "2"]).await;
+    memory.set_faults(Faults::default());
+    eventually("both are stored", async || memory.stored() == 2).await;
+}
+
+#[tokio::test]
+async fn a_user_who_may_not_listen_to_the_pattern_is_refused_at_the_start() {
+    let (redis, mut wanted) =
+        (Redis::start("user default on nopass ~* resetchannels +@all").await, IngestOptions::default());
+    wanted.topic_prefix = Some("notify:".into());
+    let refusal = Ingest::connect(redis.url().parse().unwrap(), &patient(), wanted, unreachable_store().1).await.err();
+    assert!(refusal.unwrap().to_string().contains("&notify:*"));
 }
