@@ -22,6 +22,11 @@ impl<'a> Fields<'a> {
         })
     }
 
+    /// The fields' names.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(name, _)| &*name.0)
+    }
+
     /// A string.
     pub fn text(&self, name: &str) -> Result<Option<Cow<'a, str>>, Error> {
         Ok(self.typed::<Text>(name, "a string of valid Unicode")?.map(|text| text.0))

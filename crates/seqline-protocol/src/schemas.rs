@@ -27,8 +27,8 @@ text! {
     Channel: r"^(?!\.\.?$)(?!\$)[^*/\\\x00-\x1f\x7f-\x9f]{1,255}$", "room:lobby", "A channel's name: 1-255 bytes of UTF-8.";
     MessageId: r"^[ -~]{1,128}$", "order-1042-paid", "The sender's name for a message.";
     UserId: r"^[\s\S]{1,250}$", "alice", "The application's name for a user: 1-250 bytes of UTF-8.";
-    Cursor: r"^(0|[1-9][0-9]{0,15}-[0-9a-f]{12})$", "0", "A position in a channel, exactly as the server gave it.";
-    After: r"^(oldest|0|[1-9][0-9]{0,15}-[0-9a-f]{12})$", "oldest", "A cursor, or `oldest`.";
+    Cursor: r"^(0|[1-9][0-9]{0,14}-[0-9a-f]{12})$", "0", "A position in a channel, exactly as the server gave it.";
+    After: r"^(oldest|0|[1-9][0-9]{0,14}-[0-9a-f]{12})$", "oldest", "A cursor, or `oldest`.";
 }
 
 impl ToSchema for Data {}

@@ -45,7 +45,7 @@ impl Node {
             hub: Hub::new(store.clone(), config.limits),
             auth: Authenticator::new(&config),
             revocations: Revocations::new(store.clone(), registry.clone()),
-            reviews: Service::of_backend(&config.backend),
+            reviews: Service::of_backend("backend (publish)", &config.backend),
             webhooks: Webhooks::new(&config.webhooks, &store),
             roll_calls: RollCalls::default(),
             meters: Meters::new(&config.limits),

@@ -40,7 +40,7 @@ pub(super) struct Window {
         ("channel" = Channel, Path),
         ("after" = Option<After>, Query, description = "Read forward from here."),
         ("before" = Option<Cursor>, Query, description = "Read backward from here. With neither, the newest."),
-        ("limit" = Option<u64>, Query, description = "50 by default, and cut to limits.page_messages."),
+        ("limit" = Option<u64>, Query, format = "uint64", description = "50 by default, and cut to limits.page_messages."),
     ),
     responses((status = 200, description = "The messages, oldest first.", body = Page)),
 )]

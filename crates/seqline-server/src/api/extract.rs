@@ -45,7 +45,10 @@ pub(crate) fn bearer<'a>(node: &Node, headers: &'a HeaderMap) -> Result<Option<&
 }
 
 fn no_credential() -> Error {
-    Error::new(ErrorCode::Unauthorized, "send the API key or a user's token, as `Authorization: Bearer …`")
+    Error::new(
+        ErrorCode::Unauthorized,
+        "send the API key or a user's token, as `Authorization: Bearer …`; cookies count only with an `Origin` in allowed_origins",
+    )
 }
 
 impl FromRequestParts<Arc<Node>> for Caller {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use seqline_protocol::{Fields, UserId};
+use seqline_protocol::{Error, ErrorCode, Fields, UserId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -41,6 +41,14 @@ pub(super) async fn revoke(
     Text(body): Text,
 ) -> Result<Json<Revoked>, Failure> {
     let fields = Fields::parse(&body)?;
+    // A mistyped `channel` would revoke the user everywhere.
+    if let Some(name) = fields.names().find(|name| !["user", "channel"].contains(name)) {
+        return Err(Error::new(
+            ErrorCode::BadRequest,
+            format!("a revocation has `user` and `channel`, and no `{name:.40}`"),
+        )
+        .into());
+    }
     let revocation = Revocation { user: fields.required("user")?, channel: fields.optional("channel")? };
     let time = node.revocations.add(&revocation).await.map_err(unavailable)?;
     Ok(Json(Revoked { revocation, time }))

@@ -1,6 +1,6 @@
 //! What an identity may do with a channel.
 
-use seqline_protocol::{Channel, Error, ErrorCode, Pattern};
+use seqline_protocol::{Channel, Error, ErrorCode, Pattern, UserId};
 
 use super::Identity;
 use crate::{Access, node::Node};
@@ -54,10 +54,25 @@ pub(crate) async fn may_read(node: &Node, identity: &Identity, channel: &Channel
         return Ok(());
     };
     // Boxed, so that the reads that ask nobody stay small.
-    match Box::pin(node.auth.admissions.admits(node, user, channel)).await? {
+    match Box::pin(unless_revoked(node, Some(user), channel, node.auth.admissions.admits(node, user, channel))).await? {
         true => Ok(()),
         false => Err(Error::new(ErrorCode::Forbidden, format!("the backend does not let this user read `{channel}`"))),
     }
+}
+
+/// Awaits an answer of the backend's, which a revocation that comes meanwhile makes void.
+pub(crate) async fn unless_revoked<T>(
+    node: &Node,
+    user: Option<&UserId>,
+    channel: &Channel,
+    asking: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let before = node.revocations.generation();
+    let answer = asking.await?;
+    if user.is_some_and(|user| node.revocations.since(user, Some(channel), before)) {
+        return Err(Error::new(ErrorCode::BackendUnavailable, "access changed while the backend was asked; try again"));
+    }
+    Ok(answer)
 }
 
 pub(crate) fn revoked_on(channel: &Channel) -> Error {

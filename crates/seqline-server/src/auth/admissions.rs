@@ -24,7 +24,7 @@ use super::{
 use crate::{
     Backend,
     node::{Node, shutting_down},
-    outbound::{Call, Service, random_id},
+    outbound::{Call, Service, random_id, subject},
 };
 
 /// A call leaves once no channel has joined it for this long, or after this many such waits.
@@ -59,7 +59,11 @@ pub(super) struct Admissions {
 
 impl Admissions {
     pub(super) fn new(backend: &Backend) -> Self {
-        Self { service: Service::of_backend(backend), answers: Answers::new(backend.fallback), open: Mutex::default() }
+        Self {
+            service: Service::of_backend("backend (subscribe)", backend),
+            answers: Answers::new(backend.fallback),
+            open: Mutex::default(),
+        }
     }
 
     pub(super) async fn admits(self: &Arc<Self>, node: &Node, user: &UserId, channel: &Channel) -> Result<bool, Error> {
@@ -99,7 +103,7 @@ impl Admissions {
     async fn ask(self: Arc<Self>, user: UserId, id: String, asked: Generation, clock: Clock) -> Allowed {
         let channels = self.gather(&user, &id).await;
         let body = json!({ "type": "subscribe", "user": user, "channels": channels }).to_string();
-        let call = Call { id: id.clone(), body: Some(body.into()), ..Call::default() };
+        let call = Call { id: id.clone(), body: Some(body.into()), subject: subject(&user), ..Call::default() };
         let reply = self.service.ask(call, None, Ok::<Reply, _>).await;
         if let Ok(Reply { allow, expires_in }) = &reply {
             for channel in channels {

@@ -33,7 +33,13 @@ impl PublicKey {
     pub fn from_pem(pem: &str) -> Result<Self, &'static str> {
         let readers = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
         let key = readers.iter().filter(|_| !pem.contains("PRIVATE KEY")).find_map(|read| read(pem.as_bytes()).ok());
-        key.map(|key| Self { id: None, key }).ok_or("expected an RSA, P-256 or Ed25519 public key in PEM")
+        // A point of P-256 has 65 bytes.
+        let is_known = |key: &DecodingKey| {
+            key.family() != AlgorithmFamily::Ec || key.try_get_as_bytes().is_ok_and(|it| it.len() == 65)
+        };
+        key.filter(is_known)
+            .map(|key| Self { id: None, key })
+            .ok_or("expected an RSA, P-256 or Ed25519 public key in PEM")
     }
 }
 

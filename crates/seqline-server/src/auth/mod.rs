@@ -16,7 +16,7 @@ use std::sync::Arc;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use seqline_protocol::{Error, ErrorCode, UserId};
 
-pub(crate) use access::{Action, Verdict, judge, may_read, revoked_on};
+pub(crate) use access::{Action, Verdict, judge, may_read, revoked_on, unless_revoked};
 pub(crate) use forwarded::Forwarded;
 pub(crate) use identity::{Identity, Source};
 pub use issuer::PublicKey;

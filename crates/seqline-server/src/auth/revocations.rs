@@ -84,7 +84,7 @@ impl Revocations {
     }
 
     /// The same, on any channel.
-    pub(super) fn any_since(&self, user: &UserId, then: Generation) -> bool {
+    pub(crate) fn any_since(&self, user: &UserId, then: Generation) -> bool {
         self.by_user.read().get(user).and_then(|it| it.latest).is_some_and(|latest| then < latest.generation)
     }
 

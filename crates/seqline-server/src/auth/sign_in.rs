@@ -19,7 +19,7 @@ use super::{
 use crate::{
     Backend,
     node::{Node, shutting_down},
-    outbound::{Call, Service, random_id},
+    outbound::{Call, Service, random_id, subject},
 };
 
 /// How long an answer lasts unless it says otherwise. A guest's cookie may soon be a user's.
@@ -52,7 +52,7 @@ pub(super) struct SignIns {
 impl SignIns {
     pub(super) fn new(backend: &Backend) -> Self {
         Self {
-            service: Service::of_backend(backend),
+            service: Service::of_backend("backend (sign_in)", backend),
             answers: Answers::new(backend.fallback),
             asking: Mutex::default(),
         }
@@ -76,7 +76,9 @@ impl SignIns {
             Some(answer) => answer,
             None => self.ask(node, key, &forwarded).await.or_else(|error| {
                 let now_ms = node.clock.now_ms();
-                let last = self.answers.last_good(&key, now_ms).filter(stands).ok_or(error)?;
+                // An old no is not honoured: a backend that is down never means "forbidden".
+                let last = self.answers.last_good(&key, now_ms).filter(|last| matches!(last.value, Holder::User(_)));
+                let last = last.filter(stands).ok_or(error)?;
                 // Not to the end of the fallback, since the backend may be back long before.
                 let soon_ms = now_ms + node.config.backend.patience.breaker_cooldown.as_millis() as u64;
                 Ok::<_, Error>(Answer { until_ms: last.until_ms.min(soon_ms), ..last })
@@ -98,8 +100,12 @@ impl SignIns {
     fn ask(self: &Arc<Self>, node: &Node, key: Key, forwarded: &Forwarded) -> Asking {
         let begin = || {
             let (this, clock, asked) = (self.clone(), node.clock.clone(), node.revocations.generation());
-            let call =
-                Call { id: random_id(), body: Some(r#"{"type":"sign_in"}"#.into()), headers: forwarded.headers() };
+            let call = Call {
+                id: random_id(),
+                body: Some(r#"{"type":"sign_in"}"#.into()),
+                headers: forwarded.headers(),
+                subject: subject(key),
+            };
             let task = tokio::spawn(async move {
                 let reply = this.service.ask(call, Some(|| (Holder::Refused, NOBODY_SECONDS)), read).await;
                 let answer = reply.map(|(holder, seconds)| Answer::new(holder, asked, seconds, clock.now_ms()));

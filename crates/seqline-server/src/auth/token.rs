@@ -72,11 +72,13 @@ fn identity(claims: &Value, now_ms: u64) -> Result<Identity, Error> {
         let message = format!("the token expired {} s ago; get a new one", (now_ms - expires_ms) / 1000);
         return Err(Error::new(ErrorCode::TokenExpired, message));
     }
-    if time_ms("nbf")?.is_some_and(|start| start > now_ms + NOT_BEFORE_LEEWAY_MS) {
-        return Err(unauthorized("the token's `nbf` is still in the future"));
+    // A token that is dated ahead would escape revocations.
+    for name in ["nbf", "iat"] {
+        if time_ms(name)?.is_some_and(|start| start > now_ms + NOT_BEFORE_LEEWAY_MS) {
+            return Err(wrong(format!("`{name}` is still in the future; it is in seconds, by the issuer's clock")));
+        }
     }
-    // One that claims a date to come, as one in milliseconds does, would escape every revocation.
-    let issued_ms = time_ms("iat")?.filter(|issued| *issued <= now_ms + NOT_BEFORE_LEEWAY_MS);
+    let issued_ms = time_ms("iat")?;
     let grants = claim::<Option<Grants>>(claims, "seqline").map_err(wrong)?.unwrap_or_default();
     Ok(Identity::of_user(claim(claims, "sub").map_err(wrong)?, grants, expires_ms, Source::Token { issued_ms }))
 }

@@ -221,7 +221,7 @@ impl Connection {
             self.throttle.release(held);
             self.finish(done, output);
         }
-        if self.delivers && !self.session.is_asking() {
+        if self.delivers && self.session.may_deliver(&self.node) {
             self.subscriptions.poll(cx, &self.node.hub, &self.bell, output);
         }
         if stopping && !self.lanes.is_running() { Err(shutting_down().into()) } else { Ok(()) }

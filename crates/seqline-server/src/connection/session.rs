@@ -68,9 +68,17 @@ impl Session {
         self.identity().is_some_and(|identity| identity.is_backend())
     }
 
-    /// While this holds, nothing is started or delivered.
+    /// While this holds, nothing is started.
     pub(super) fn is_asking(&self) -> bool {
         self.asking.is_some()
+    }
+
+    /// Expiry ends delivery until the backend has answered, unless the fallback would cover its silence anyway.
+    pub(super) fn may_deliver(&self, node: &Node) -> bool {
+        let backend = &node.config.backend;
+        self.asking
+            .as_ref()
+            .is_none_or(|it| matches!(it.occasion, Occasion::Renewal) && backend.fallback >= backend.patience.deadline)
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
@@ -88,25 +96,34 @@ impl Session {
         let State::SignedIn { identity, expires } = &mut self.state else {
             return Err(Error::new(ErrorCode::Timeout, "no `hello` came in time (limits.hello_timeout)"));
         };
-        let Some(forwarded) = identity.forwarded().cloned() else {
+        if identity.forwarded().is_none() {
             return Err(Error::new(ErrorCode::TokenExpired, "the token has expired; come back with a new one"));
-        };
-        *expires = None;
-        // An `auth` that is under way renews it as well.
-        if self.asking.is_none() {
-            self.ask(node, Occasion::Renewal, Credential { forwarded: Some(forwarded), ..Credential::default() });
         }
+        *expires = None;
+        self.renew(node);
         Ok(())
     }
 
+    /// Asks the backend about the cookies again, if the user signed in by those and nothing newer is on its way.
+    fn renew(&mut self, node: &Arc<Node>) {
+        let forwarded = self.identity().and_then(|identity| identity.forwarded()).cloned();
+        if forwarded.is_some() && self.asking.is_none() {
+            self.ask(node, Occasion::Renewal, Credential { forwarded, ..Credential::default() });
+        }
+    }
+
     /// Fails if the user has been revoked since the last call. If any revocation has come, answers since when.
-    pub(super) fn check_revocations(&mut self, node: &Node) -> Result<Option<Generation>, Error> {
+    pub(super) fn check_revocations(&mut self, node: &Arc<Node>) -> Result<Option<Generation>, Error> {
         let (seen, latest) = (self.seen, node.revocations.generation());
         let Some(user) = self.identity().and_then(|identity| identity.user()).filter(|_| latest != seen) else {
             return Ok(None);
         };
         if node.revocations.since(user, None, seen) {
             return Err(auth::revoked());
+        }
+        // What the backend said before is void for that channel, and the backend may well grant it again.
+        if node.revocations.any_since(user, seen) {
+            self.renew(node);
         }
         self.seen = latest;
         Ok(Some(seen))

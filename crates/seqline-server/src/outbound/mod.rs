@@ -6,6 +6,7 @@ mod signing;
 
 use std::{
     error::Error,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     sync::OnceLock,
     time::{Duration, SystemTime},
 };
@@ -46,6 +47,12 @@ pub(crate) struct Call {
     /// Without one, the call is a plain GET.
     pub(crate) body: Option<Bytes>,
     pub(crate) headers: HeaderMap,
+    /// What it is about, as [`subject`] gives it.
+    pub(crate) subject: u64,
+}
+
+pub(crate) fn subject(facts: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(facts)
 }
 
 /// Why a call came to nothing.
@@ -53,8 +60,19 @@ pub(crate) struct Call {
 pub(crate) struct Fault {
     pub(crate) cause: String,
     pub(crate) verdict: Verdict,
-    /// Whether the service takes nothing at all, so that what was sent is not to blame.
-    pub(crate) is_outage: bool,
+    pub(crate) kind: Kind,
+}
+
+/// What a fault shows of the service as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// It can't be reached, so what was sent is not to blame.
+    Unreachable,
+    /// It says that it takes nothing for now.
+    Busy,
+    Silent,
+    /// It failed, perhaps only at what was sent.
+    Failed,
 }
 
 impl Target {
@@ -120,17 +138,18 @@ pub(crate) async fn body(mut response: Response) -> Result<Vec<u8>, Fault> {
 
 impl Fault {
     pub(crate) fn lasting(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), verdict: Verdict::Lasting, is_outage: false }
+        Self { cause: cause.into(), verdict: Verdict::Lasting, kind: Kind::Failed }
     }
 
     pub(crate) fn of_status(response: &Response) -> Self {
         let status = response.status();
         let retry_after = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
+        let is_busy = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
         let advice = if status.is_redirection() { ", and redirects are not followed" } else { "" };
         Self {
             cause: format!("it answered {status}{advice}"),
             verdict: Verdict::for_status(status.as_u16(), retry_after, SystemTime::now()),
-            is_outage: matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE),
+            kind: if is_busy { Kind::Busy } else { Kind::Failed },
         }
     }
 
@@ -140,7 +159,12 @@ impl Fault {
             Some(root) if !error.is_timeout() => root.to_string(),
             _ => "it did not answer in time".into(),
         };
-        Self { cause, verdict: Verdict::Passing(Duration::ZERO), is_outage: error.is_connect() }
+        let kind = match error {
+            _ if error.is_connect() => Kind::Unreachable,
+            _ if error.is_timeout() => Kind::Silent,
+            _ => Kind::Failed,
+        };
+        Self { cause, verdict: Verdict::Passing(Duration::ZERO), kind }
     }
 }
 

@@ -1,18 +1,20 @@
 //! Questions that a client waits for: retried within a deadline, a few at a time, and behind a circuit breaker.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use axum::http::StatusCode;
+use parking_lot::Mutex;
 use seqline_protocol::{Error, ErrorCode};
 use seqline_retry::{Backoff, Breaker, Failure, Policy, Verdict};
 use serde::de::DeserializeOwned;
 use tokio::{sync::Semaphore, time::Instant};
 
-use super::{Call, Fault, Target};
+use super::{Call, Fault, Kind, Target};
 use crate::{Backend, Patience};
 
 const ATTEMPTS: usize = 3;
 const FIRST_DELAY: Duration = Duration::from_millis(200);
+const MOST_SUSPECTS: usize = 1024;
 
 /// One kind of question. Each has its own, so that a backend that fails at one is still asked the others.
 pub(crate) struct Service {
@@ -20,6 +22,8 @@ pub(crate) struct Service {
     policy: Policy,
     breaker: Breaker,
     turns: Semaphore,
+    /// Subjects whose last call failed.
+    suspects: Mutex<HashSet<u64>>,
 }
 
 enum Setback {
@@ -38,11 +42,12 @@ impl Service {
             policy: policy.attempt_timeout(deadline).deadline(deadline),
             breaker: Breaker::new(breaker_failures, breaker_cooldown.max(timeout)),
             turns: Semaphore::new(concurrency),
+            suspects: Mutex::default(),
         }
     }
 
-    pub(crate) fn of_backend(Backend { url, secrets, patience, .. }: &Backend) -> Self {
-        Self::new(url.clone().map(|url| Target::new("backend", url, secrets.clone(), patience.timeout)), *patience)
+    pub(crate) fn of_backend(role: &'static str, Backend { url, secrets, patience, .. }: &Backend) -> Self {
+        Self::new(url.clone().map(|url| Target::new(role, url, secrets.clone(), patience.timeout)), *patience)
     }
 
     /// Asks, and has `read` make sense of the JSON of the answer. Whatever goes wrong, the client is told to try again.
@@ -64,7 +69,7 @@ impl Service {
                 None => parse(&super::body(response).await?).and_then(&read).map_err(Fault::lasting),
             }
         };
-        let wait = match self.policy.run(fastrand::u64(..), || self.attempt(target, answer())).await {
+        let wait = match self.policy.run(fastrand::u64(..), || self.attempt(target, call.subject, answer())).await {
             Ok(answer) => return Ok(answer),
             Err(Failure::Failed(Setback::Spared(wait))) => wait,
             Err(Failure::Failed(Setback::Failed(_))) => FIRST_DELAY,
@@ -76,13 +81,38 @@ impl Service {
         Err(unavailable(target.role).retry_after(wait))
     }
 
-    async fn attempt<T>(&self, target: &Target, answer: impl Future<Output = Result<T, Fault>>) -> Result<T, Setback> {
+    async fn attempt<T>(
+        &self,
+        target: &Target,
+        subject: u64,
+        answer: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Setback> {
         // The breaker comes second, so that it also spares the service those who were waiting when it opened.
         let _turn = self.turns.acquire().await;
         let permit = self.breaker.admit(Instant::now().into_std()).map_err(|open| Setback::Spared(open.retry_after))?;
         let answer = answer.await;
-        self.breaker.record(permit, answer.is_ok(), Instant::now().into_std());
+        if let Some(is_healthy) = self.diagnose(subject, answer.as_ref().err()) {
+            self.breaker.record(permit, is_healthy, Instant::now().into_std());
+        }
         answer.inspect(|_| target.worked()).inspect_err(|fault| target.complain(&fault.cause)).map_err(Setback::Failed)
+    }
+
+    /// What a call shows of the service's health. One cookie or message that always fails must not shut everybody out.
+    fn diagnose(&self, subject: u64, fault: Option<&Fault>) -> Option<bool> {
+        let mut suspects = self.suspects.lock();
+        match fault.filter(|fault| fault.verdict != Verdict::Lasting) {
+            Some(Fault { kind: Kind::Unreachable | Kind::Busy, .. }) => Some(false),
+            Some(_) => {
+                if suspects.len() == MOST_SUSPECTS {
+                    suspects.clear();
+                }
+                suspects.insert(subject).then_some(false)
+            }
+            None => {
+                suspects.remove(&subject);
+                Some(true)
+            }
+        }
     }
 }
 

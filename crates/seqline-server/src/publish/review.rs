@@ -5,8 +5,9 @@ use seqline_store::{Batch, Draft, Intent, Outcome};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
+    auth::unless_revoked,
     node::{Node, unavailable},
-    outbound::{Call, stable_id},
+    outbound::{Call, stable_id, subject},
 };
 
 #[derive(Serialize)]
@@ -60,14 +61,21 @@ pub(super) async fn review(node: &Node, batch: &mut Batch, refusals: &mut [Optio
     let user = batch.sender.as_ref().map(|user| user.as_str());
     let question = Question { r#type: "publish", user, channel: batch.channel.as_str(), messages };
     let body = serde_json::to_vec(&question).expect("a question has only string keys");
-    let call = Call { id: stable_id(&question), body: Some(body.into()), ..Call::default() };
+    let call = Call {
+        id: stable_id(&question),
+        body: Some(body.into()),
+        subject: subject((user, &batch.channel)),
+        ..Call::default()
+    };
     let (count, limits) = (new.len(), &node.config.limits);
     let read = |Reply { results }| match results.len() {
         given if given == count => Ok(results),
         given => Err(format!("its answer has {given} results for {count} messages")),
     };
 
-    for ((draft, refusal), decision) in new.into_iter().zip(node.reviews.ask(call, None, read).await?) {
+    let asking = node.reviews.ask(call, None, read);
+    let decisions = unless_revoked(node, batch.sender.as_ref(), &batch.channel, asking).await?;
+    for ((draft, refusal), decision) in new.into_iter().zip(decisions) {
         let intent = match decision {
             Decision { allow: true, data: None, .. } => Ok(Intent::Store),
             Decision { allow: true, data: Some(data), .. } => {

@@ -12,11 +12,13 @@ use super::{
     gate::{Attempt, Pass},
     parcel::Parcel,
 };
-use crate::outbound::Fault;
+use crate::outbound::{Fault, Kind};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 /// Failures of the same request, under the same id, before its content comes under suspicion.
 const PLAIN_ATTEMPTS: u32 = 3;
+/// A message that keeps failing holds its turn this much longer, which bounds what any number of them cost the endpoint.
+const STUCK_REST: Duration = Duration::from_millis(200);
 
 pub(super) struct Courier {
     delivery: Arc<Delivery>,
@@ -24,6 +26,8 @@ pub(super) struct Courier {
     failures: u32,
     /// Whether the breaker has heard of this parcel's failure. One poisoned message must not open it.
     is_reported: bool,
+    /// How many requests had succeeded before its last attempt.
+    successes: Option<u64>,
     delays: Delays,
 }
 
@@ -35,7 +39,14 @@ enum Next {
 impl Courier {
     pub(super) fn new(delivery: Arc<Delivery>, parcel: Parcel) -> Self {
         let backoff = Backoff::new(FIRST_DELAY, delivery.hook.pace.retry_interval).jitter(Jitter::Equal);
-        Self { delivery, parcel, failures: 0, is_reported: false, delays: backoff.delays(fastrand::u64(..)) }
+        Self {
+            delivery,
+            parcel,
+            failures: 0,
+            is_reported: false,
+            successes: None,
+            delays: backoff.delays(fastrand::u64(..)),
+        }
     }
 
     pub(super) fn spawn(self, pass: Option<Pass>) {
@@ -46,7 +57,7 @@ impl Courier {
         loop {
             let pass = match first.take() {
                 Some(pass) => pass,
-                None => self.delivery.gate.enter(Attempt::Repeat).await,
+                None => self.delivery.gate.enter(if self.is_stuck() { Attempt::Stuck } else { Attempt::Repeat }).await,
             };
             let next = self.attempt(pass).await.unwrap_or_else(|_| Next::After(self.delays.draw()));
             let Next::After(wait) = next else { break };
@@ -64,28 +75,54 @@ impl Courier {
             return Ok(Next::Done);
         }
         let Delivery { hook, gate, .. } = &*self.delivery;
+        let (successes, is_stuck) = (gate.successes(), self.is_stuck());
         let Err(fault) = self.parcel.post(hook).await else {
-            gate.leave(pass, true);
+            gate.succeeded();
+            drop(gate.leave(pass, Some(true)));
             hook.target.worked();
             return Ok(Next::Done);
         };
         hook.target.complain(&fault.cause);
+        let is_first_failure = !std::mem::replace(&mut self.is_reported, true);
+        let is_healthy = match (fault.verdict, fault.kind) {
+            (_, Kind::Unreachable) => Some(false),
+            (Verdict::Passing(_), _) if is_first_failure => Some(false),
+            // Were a poisoned message to fail the breaker's trial, all others would wait for the next.
+            (_, kind) => pass.is_trial().then_some(kind != Kind::Busy),
+        };
+        let turn = gate.leave(pass, is_healthy);
         if let Verdict::Passing(wait) = fault.verdict {
             gate.pause(wait);
         }
-        if !std::mem::replace(&mut self.is_reported, true) || fault.is_outage {
-            gate.leave(pass, false);
+        if is_stuck {
+            tokio::time::sleep(STUCK_REST.min(hook.pace.retry_interval)).await;
         }
+        drop(turn);
+        // An endpoint that takes other parcels is not too busy for this one.
+        let has_taken_others = self.successes.replace(successes).is_some_and(|before| before < gate.successes());
         self.failures += 1;
-        self.after_failure(fault).await
+        self.after_failure(fault.kind == Kind::Unreachable || (fault.kind == Kind::Busy && !has_taken_others), fault)
+            .await
     }
 
-    async fn after_failure(&mut self, fault: Fault) -> Result<Next, StoreError> {
+    fn is_stuck(&self) -> bool {
+        self.failures >= PLAIN_ATTEMPTS && self.parcel.is_one_message()
+    }
+
+    async fn after_failure(&mut self, is_outage: bool, fault: Fault) -> Result<Next, StoreError> {
+        // Halving would cost the other channels a timeout at each step.
+        if fault.kind == Kind::Silent && self.parcel.0.len() > 1 {
+            self.parcel.unload();
+            self.parcel.0.split_off(1).into_iter().for_each(|stretch| self.hand_over(Parcel(vec![stretch])));
+            return Ok(Next::After(Duration::ZERO));
+        }
         if self.failures < PLAIN_ATTEMPTS {
             return Ok(Next::After(self.delays.draw()));
         }
-        if !fault.is_outage && !self.parcel.is_one_message() {
-            self.halve();
+        if !is_outage && !self.parcel.is_one_message() {
+            self.parcel.unload();
+            self.delays.forget();
+            self.parcel.halve().into_iter().for_each(|other| self.hand_over(other));
             return Ok(Next::After(Duration::ZERO));
         }
         let hook = &self.delivery.hook;
@@ -100,12 +137,8 @@ impl Courier {
         Ok(Next::Done)
     }
 
-    fn halve(&mut self) {
-        self.parcel.unload();
-        self.delays.forget();
-        if let Some(other) = self.parcel.halve() {
-            Self { failures: self.failures, ..Self::new(self.delivery.clone(), other) }.spawn(None);
-        }
+    fn hand_over(&self, parcel: Parcel) {
+        Self { failures: self.failures, is_reported: true, ..Self::new(self.delivery.clone(), parcel) }.spawn(None);
     }
 
     /// Reads the messages again. A channel that no longer has them goes back to its lane, where that is dealt with.

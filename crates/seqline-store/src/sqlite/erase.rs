@@ -21,9 +21,9 @@ pub(super) fn find(db: &Connection, channel: &Channel, head: Head, target: Curso
 }
 
 pub(super) fn blank(db: &Connection, position: u64) -> Result<()> {
-    // Otherwise the bytes would stay in the file's free space. Trimming doesn't pay for that.
+    // This wipes the pages that a long message frees too, which would cost trimming a write for each.
     db.pragma_update(None, "secure_delete", true)?;
     let updated =
         db.execute("UPDATE log SET kind = ?, data = 'null' WHERE position = ?", params![Message::ERASED, position]);
-    db.pragma_update(None, "secure_delete", false).and(updated.map(drop))
+    db.pragma_update(None, "secure_delete", "FAST").and(updated.map(drop))
 }

@@ -76,7 +76,8 @@ pub(super) fn connect_writer(path: &Path, now_ms: u64) -> Result<Connection, Ope
         return Err(OpenError::Foreign(path.to_owned()));
     }
     // The checkpointer takes the place of automatic checkpoints, which would run inside a commit.
-    let settings = "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0;
+    // Without `secure_delete`, a page that splits keeps copies of rows, which erasing would not reach.
+    let settings = "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0; PRAGMA secure_delete = FAST;
                     PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -32768";
     db.execute_batch(settings).map_err(failed)?;
     if format < MIGRATIONS.len() {

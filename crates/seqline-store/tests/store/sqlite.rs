@@ -116,12 +116,11 @@ async fn after_a_crash_old_taps_are_owed_the_end_of_the_log_and_new_ones_are_not
 #[tokio::test]
 async fn erased_data_is_not_left_in_the_files() {
     let it = Fixture::new(Kind::Sqlite).await;
-    for size in [1, 5000] {
-        let secret = crate::fixture::draft(&size.to_string(), &format!("{:?}", "hunter2".repeat(size)));
-        let cursor = crate::fixture::stored(it.append("a", None, vec![secret]).await[0]);
-        it.fill("a", size as u64..=size as u64 + 500).await;
-        it.erase("a", cursor).await;
-    }
+    let secret = |size: usize| crate::fixture::draft(&size.to_string(), &format!("{:?}", "hunter2".repeat(size)));
+    let outcomes = it.append("a", None, (1..120).chain([5000]).map(secret).collect()).await;
+    it.fill("a", 1..=500).await;
+    let erasures = outcomes.into_iter().map(crate::fixture::stored).map(seqline_store::Draft::erasing);
+    it.append("a", None, erasures.collect()).await;
     it.store.close().await.unwrap();
     for file in std::fs::read_dir(it.folder.path()).unwrap().map(|entry| entry.unwrap().path()) {
         assert!(!String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains("hunter2"), "{file:?}");

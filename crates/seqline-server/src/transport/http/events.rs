@@ -39,7 +39,7 @@ struct Wanted {
     params(
         ("channel" = Vec<Channel>, Query, min_items = 1, max_items = 32),
         ("after" = Option<String>, Query, description = "An event's id, or `oldest`."),
-        ("last" = Option<u64>, Query, description = "How many of the newest messages to begin with."),
+        ("last" = Option<u64>, Query, format = "uint64", description = "How many of the newest messages to begin with."),
         ("token" = Option<String>, Query, description = "In place of the `Authorization` header."),
         ("Last-Event-ID" = Option<String>, Header, description = "Wins over `after`."),
     ),

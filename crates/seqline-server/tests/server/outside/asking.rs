@@ -142,3 +142,22 @@ async fn the_fallback_honours_an_old_yes_until_a_revocation() {
     mock.behave(moderate);
     assert_eq!(alice.subscribe(ROOM, json!({})).await["type"], "subscribed");
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_yes_that_was_on_its_way_during_a_revocation_is_void() {
+    for frame in [json!({"type": "history", "channel": ROOM}), publish(ROOM, messages(&["hi"]))] {
+        let (mock, world) = stage(|_| {}).await;
+        let ((asked, mut is_asked), (answer, may_answer)) =
+            (tokio::sync::mpsc::unbounded_channel(), std::sync::mpsc::channel());
+        mock.behave(move |call| {
+            asked.send(()).unwrap();
+            tokio::task::block_in_place(|| may_answer.recv().ok().and_then(|()| moderate(call)))
+        });
+        let (server, mut alice) = (world.listen().await, world.alice().await);
+        alice.send(frame);
+        is_asked.recv().await;
+        admin(&server, Method::POST, "/v1/revocations", json!({"user": "alice", "channel": ROOM})).await;
+        answer.send(()).unwrap();
+        assert_eq!(alice.next().await["code"], "backend_unavailable");
+    }
+}

@@ -260,3 +260,45 @@ async fn a_ticket_stands_for_the_cookies_for_half_a_minute() {
     tokio::time::resume();
     assert_eq!(redeem(ticket).await, "token_expired");
 }
+
+#[tokio::test]
+async fn one_cookie_that_always_fails_does_not_open_the_breaker() {
+    let (mock, _world, server) = stage(600.0, |config| config.backend.patience.breaker_failures = 2).await;
+    for code in [302, 500] {
+        mock.behave(move |call| if call.header("cookie") == "sid=stale" { status(code) } else { by_name(600.0)(call) });
+        for _ in 0..3 {
+            assert_eq!(hello(&server, "stale").await, "backend_unavailable");
+        }
+        assert_eq!(hello(&server, &code.to_string()).await, code.to_string());
+    }
+}
+
+#[tokio::test]
+async fn the_fallback_never_honours_an_old_no() {
+    let (mock, _world, server) = stage(600.0, |config| config.backend.fallback = 600 * SECOND).await;
+    assert_eq!([hello(&server, "nobody").await, hello(&server, "forged").await], ["a guest", "unauthorized"]);
+    mock.behave(|_| status(404));
+    tokio::time::pause();
+    tokio::time::advance(11 * SECOND).await;
+    tokio::time::resume();
+    assert_eq!([hello(&server, "nobody").await, hello(&server, "forged").await], ["backend_unavailable"; 2]);
+}
+
+#[tokio::test]
+async fn within_the_fallback_deliveries_go_on_while_a_renewal_hangs() {
+    let (mock, world, server) = stage(1.0, |config| config.backend.fallback = 600 * SECOND).await;
+    let mut events = Events::open(&server, "alice").await;
+    mock.behave(|_| None);
+    mock.await_calls(mock.calls().len() + 1).await;
+    world.fill(ROOM, 77..=77).await;
+    events.until(r#""data":77"#).await;
+    assert!(!events.1.contains("event: ping"), "{}", events.1);
+}
+
+#[tokio::test]
+async fn revoking_a_channel_has_a_live_connection_asked_about_again() {
+    let (mock, _world, server) = stage(600.0, |_| {}).await;
+    let _events = Events::open(&server, "alice").await;
+    admin(&server, Method::POST, "/v1/revocations", json!({"user": "alice", "channel": "room:b"})).await;
+    assert_eq!(mock.await_calls(2).await[1].header("cookie"), "sid=alice");
+}

@@ -20,15 +20,20 @@ async fn hello(world: &World, token: &str) -> Value {
 async fn revoking_a_user_ends_their_connections_and_older_tokens_also_after_a_restart() {
     let world = World::new();
     let (server, alice, mut bob) = (world.listen().await, world.alice().await, world.sign_in(&token("bob")).await);
+    assert_eq!(
+        admin(&server, Method::POST, "/v1/revocations", json!({"user": "bob", "channels": [ROOM]})).await.0,
+        400
+    );
     let (status, revoked) = admin(&server, Method::POST, "/v1/revocations", json!({"user": "alice"})).await;
     assert_eq!((status, alice.end().await), (200, ("token_expired".into(), 4401)));
     assert_eq!(bob.ask(json!({"type": "ping"})).await["type"], "pong");
 
     let time_ms = revoked["time"].as_u64().unwrap();
     for world in [world.restarted(), world] {
-        for older in [json!(null), json!(time_ms / 1000), json!(time_ms)] {
+        for older in [json!(null), json!(time_ms / 1000)] {
             assert_eq!(hello(&world, &issued(older)).await, "token_expired");
         }
+        assert_eq!(hello(&world, &issued(json!(time_ms))).await, "unauthorized");
         assert_eq!(hello(&world, &issued(json!(time_ms / 1000 + 1))).await, "welcome");
     }
 }

@@ -220,3 +220,39 @@ async fn through_faults_of_the_store_and_the_endpoint_each_channel_arrives_once_
     world.store.set_faults(Faults::default());
     failures(&server, 0).await;
 }
+
+#[tokio::test]
+async fn many_messages_that_are_refused_or_hang_do_not_shut_a_healthy_channel_out() {
+    for poison in [Some(400), None] {
+        let endpoint = Endpoint::start(200).await;
+        endpoint.answer(
+            move |messages| if messages.iter().all(|message| message["channel"] == ROOM) { Some(200) } else { poison },
+        );
+        let (world, _server) = stage(vec![endpoint.webhook(|pace| pace.retry_interval = 2 * PATIENCE)]).await;
+        for number in 1..=6 {
+            world.fill(&format!("room:{number}"), 1..=1).await;
+            let name = format!("\"room:{number}\"");
+            eventually("it is sent", async || {
+                endpoint.0.calls().iter().any(|call| call.body.to_string().contains(&name))
+            })
+            .await;
+        }
+        world.fill(ROOM, 1..=1).await;
+        endpoint.expect(ROOM, [1]).await;
+    }
+}
+
+#[tokio::test]
+async fn after_a_timeout_each_channel_goes_alone() {
+    let endpoint = Endpoint::start(200).await;
+    endpoint.answer(|messages| messages.iter().all(|message| message["channel"] != "room:0").then_some(200));
+    let world = World::with(|config, _| config.webhooks = vec![endpoint.webhook(|pace| pace.timeout = millis(1500))]);
+    let rooms = Vec::from_iter((0..8).map(|number| format!("room:{number}")));
+    for room in &rooms {
+        world.fill(room, 1..=1).await;
+    }
+    let _server = world.listen().await;
+    eventually("the others have come", async || rooms[1..].iter().all(|room| !endpoint.taken(room).is_empty())).await;
+    let sizes = Vec::from_iter(endpoint.0.calls().iter().map(|call| call.body["messages"].as_array().unwrap().len()));
+    assert_eq!(sizes[..8], [8, 1, 1, 1, 1, 1, 1, 1]);
+}
