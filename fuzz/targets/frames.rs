@@ -39,18 +39,7 @@ fn request_reads_back(frame: ClientFrame<Incoming>) {
 }
 
 fn well_formed_part(ClientFrame { request, reference }: ClientFrame<Incoming>) -> ClientFrame<Outgoing> {
-    let request = match request {
-        Request::Publish { channel, messages } => {
-            Request::Publish { channel, messages: messages.into_iter().flatten().collect() }
-        }
-        Request::Hello(hello) => Request::Hello(hello),
-        Request::Auth { token } => Request::Auth { token },
-        Request::Subscribe(subscribe) => Request::Subscribe(subscribe),
-        Request::Unsubscribe { channel } => Request::Unsubscribe { channel },
-        Request::History(history) => Request::History(history),
-        Request::Ping => Request::Ping,
-        Request::Pong => Request::Pong,
-    };
+    let request = request.map_messages(|messages| messages.into_iter().flatten().collect());
     ClientFrame { request, reference }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{After, Channel, Cursor, Data, Error, ErrorCode, Fields, MessageId, UserId, fields::missing};
+use crate::{After, Channel, Cursor, Data, DocUpdate, Error, ErrorCode, Fields, MessageId, UserId, fields::missing};
 
 /// The number that ties an answer to its request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,11 +31,32 @@ pub struct ClientFrame<M = Outgoing> {
 #[expect(missing_docs, reason = "docs/protocol.md describes each frame")]
 pub enum Request<M = Outgoing> {
     Hello(Hello),
-    Auth { token: String },
+    Auth {
+        token: String,
+    },
     Subscribe(Subscribe),
-    Unsubscribe { channel: Channel },
-    Publish { channel: Channel, messages: Vec<M> },
+    Unsubscribe {
+        channel: Channel,
+    },
+    Publish {
+        channel: Channel,
+        messages: Vec<M>,
+    },
     History(History),
+    Signal {
+        channel: Channel,
+        data: Data,
+    },
+    Presence {
+        channel: Channel,
+        state: Data,
+    },
+    DocSync {
+        channel: Channel,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        state_vector: Option<String>,
+    },
+    DocUpdate(DocUpdate),
     Ping,
     Pong,
 }
@@ -46,9 +67,31 @@ impl<M> Request<M> {
         match self {
             Self::Subscribe(Subscribe { channel, .. })
             | Self::History(History { channel, .. })
+            | Self::DocUpdate(DocUpdate { channel, .. })
+            | Self::DocSync { channel, .. }
+            | Self::Signal { channel, .. }
+            | Self::Presence { channel, .. }
             | Self::Unsubscribe { channel }
             | Self::Publish { channel, .. } => Some(channel),
             Self::Hello(_) | Self::Auth { .. } | Self::Ping | Self::Pong => None,
+        }
+    }
+
+    /// The same request, with the messages of a `publish` converted.
+    pub fn map_messages<N>(self, convert: impl FnOnce(Vec<M>) -> Vec<N>) -> Request<N> {
+        match self {
+            Self::Publish { channel, messages } => Request::Publish { channel, messages: convert(messages) },
+            Self::Hello(hello) => Request::Hello(hello),
+            Self::Auth { token } => Request::Auth { token },
+            Self::Subscribe(subscribe) => Request::Subscribe(subscribe),
+            Self::Unsubscribe { channel } => Request::Unsubscribe { channel },
+            Self::History(history) => Request::History(history),
+            Self::Signal { channel, data } => Request::Signal { channel, data },
+            Self::Presence { channel, state } => Request::Presence { channel, state },
+            Self::DocSync { channel, state_vector } => Request::DocSync { channel, state_vector },
+            Self::DocUpdate(update) => Request::DocUpdate(update),
+            Self::Ping => Request::Ping,
+            Self::Pong => Request::Pong,
         }
     }
 }
@@ -81,6 +124,9 @@ pub struct Subscribe {
     /// The longest replay that the reader prefers to a reset.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_behind: Option<u64>,
+    /// The `version` of the presence list that the reader has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub presence: Option<String>,
 }
 
 /// Asks for one page of history.
@@ -179,7 +225,7 @@ impl ClientFrame {
         let reference = fields.typed("ref", "a number")?;
         match decode_request(&fields, max_messages) {
             Ok(request) => Ok(ClientFrame { request, reference }),
-            Err(error) => Err(Unreadable { reference, channel: fields.required("channel").ok(), error }),
+            Err(error) => Err(Unreadable { reference, channel: any_channel(&fields).ok(), error }),
         }
     }
 }
@@ -197,6 +243,16 @@ impl Fields<'_> {
     }
 }
 
+/// The field `channel`, where a document's log will do too.
+fn any_channel(fields: &Fields<'_>) -> Result<Channel, Error> {
+    Channel::or_document(&fields.text("channel")?.ok_or_else(|| missing("channel"))?)
+}
+
+fn document(fields: &Fields<'_>) -> Result<Channel, Error> {
+    let wrong = || Error::new(ErrorCode::BadChannel, "a document is named by `$doc:` and its channel");
+    Some(any_channel(fields)?).filter(Channel::is_document).ok_or_else(wrong)
+}
+
 fn decode_request(fields: &Fields<'_>, max_messages: usize) -> Result<Request<Incoming>, Error> {
     let string = |name| fields.text(name).map(|text| text.map(String::from));
     Ok(match &*fields.text("type")?.ok_or_else(|| missing("type"))? {
@@ -209,12 +265,13 @@ fn decode_request(fields: &Fields<'_>, max_messages: usize) -> Result<Request<In
         }
         "auth" => Request::Auth { token: string("token")?.ok_or_else(|| missing("token"))? },
         "subscribe" => Request::Subscribe(Subscribe {
-            channel: fields.required("channel")?,
+            channel: any_channel(fields)?,
             after: fields.optional("after")?,
             last: fields.count("last")?,
             max_behind: fields.count("max_behind")?,
+            presence: string("presence")?,
         }),
-        "unsubscribe" => Request::Unsubscribe { channel: fields.required("channel")? },
+        "unsubscribe" => Request::Unsubscribe { channel: any_channel(fields)? },
         "publish" => Request::Publish {
             channel: fields.required("channel")?,
             messages: fields.messages(max_messages)?.map(Outgoing::decode).collect(),
@@ -224,6 +281,14 @@ fn decode_request(fields: &Fields<'_>, max_messages: usize) -> Result<Request<In
             after: fields.optional("after")?,
             before: fields.optional("before")?,
             limit: fields.count("limit")?,
+        }),
+        "signal" => Request::Signal { channel: any_channel(fields)?, data: fields.data()? },
+        "presence" => Request::Presence { channel: fields.required("channel")?, state: fields.json("state")? },
+        "doc_sync" => Request::DocSync { channel: document(fields)?, state_vector: string("state_vector")? },
+        "doc_update" => Request::DocUpdate(DocUpdate {
+            channel: document(fields)?,
+            update: string("update")?.ok_or_else(|| missing("update"))?,
+            chunk: fields.typed("chunk", "an object with `id`, `offset` and `total`")?,
         }),
         "ping" => Request::Ping,
         "pong" => Request::Pong,

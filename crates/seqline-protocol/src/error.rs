@@ -60,6 +60,10 @@ pub enum ErrorCode {
     BadCursor,
     /// Not a message id.
     BadId,
+    /// Not a Yjs update, or one that would spoil the document.
+    BadUpdate,
+    /// A Yjs update builds on edits that the server lacks.
+    OutOfOrder,
     /// A message, frame or request has too many bytes.
     TooLarge,
     /// A message's data is nested too deeply.

@@ -49,7 +49,11 @@ impl<'a> Fields<'a> {
 
     /// The field `data`, for which `null` is a value like any other.
     pub fn data(&self) -> Result<Data, Error> {
-        self.raw("data").map(|raw| Data::compact(raw.to_owned())).ok_or_else(|| missing("data"))
+        self.json("data")
+    }
+
+    pub(crate) fn json(&self, name: &str) -> Result<Data, Error> {
+        self.raw(name).map(|raw| Data::compact(raw.to_owned())).ok_or_else(|| missing(name))
     }
 
     /// The items of a list, each as JSON text.

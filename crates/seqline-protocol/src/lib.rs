@@ -11,6 +11,7 @@ mod names;
 #[cfg(feature = "openapi")]
 mod schemas;
 mod server_frame;
+mod together;
 
 pub use client_frame::{
     ClientFrame, Hello, History, Incoming, Malformed, Outgoing, Ref, Request, Subscribe, Unreadable,
@@ -23,6 +24,7 @@ pub use grants::{Grants, Pattern};
 pub use message::{Message, Page, PublishResult, Receipt};
 pub use names::{Channel, MessageId, UserId};
 pub use server_frame::{Ack, Limits, Refusal, Reply, Reset, ServerFrame, Subscribed, Unsubscribed, Welcome};
+pub use together::{Chunk, DocUpdate, Member, Presence, Signal};
 
 /// Writes and reads a type as the JSON string that its `Display` and `FromStr` define.
 macro_rules! serde_as_text {

@@ -9,6 +9,7 @@ use std::{
 use crate::{Error, ErrorCode, serde_as_text};
 
 pub(crate) const USER_PREFIX: &str = "user:";
+const DOCUMENT_PREFIX: &str = "$doc:";
 
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident, $check:ident, $code:ident, $noun:literal) => {
@@ -125,6 +126,26 @@ impl Channel {
     #[doc(hidden)]
     pub fn is_reserved(&self) -> bool {
         self.0.starts_with('$')
+    }
+
+    /// The log of this channel's document.
+    pub fn document(&self) -> Self {
+        Self([DOCUMENT_PREFIX, &self.0].concat().into())
+    }
+
+    /// Whether this is the log of a document.
+    pub fn is_document(&self) -> bool {
+        self.0.starts_with(DOCUMENT_PREFIX)
+    }
+
+    /// The channel whose grants and rules apply: itself, or the one whose document this is.
+    pub fn owner(&self) -> Self {
+        self.0.strip_prefix(DOCUMENT_PREFIX).map_or_else(|| self.clone(), |name| Self(name.into()))
+    }
+
+    /// Reads a channel's name, or that of a document's log.
+    pub(crate) fn or_document(text: &str) -> Result<Self, Error> {
+        text.strip_prefix(DOCUMENT_PREFIX).map_or_else(|| text.parse(), |name| Ok(name.parse::<Self>()?.document()))
     }
 
     /// Whether this is some user's own channel.

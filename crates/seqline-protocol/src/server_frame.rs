@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::from_str;
 
-use crate::{Channel, Cursor, Error, Message, Page, PublishResult, Ref, ResetReason, UserId};
+use crate::{Channel, Cursor, Error, Message, Page, Presence, PublishResult, Ref, ResetReason, Signal, UserId};
 
 /// What the server says, and the `ref` of the request that it answers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -28,6 +28,8 @@ pub enum Reply {
     Reset(Reset),
     Ack(Ack),
     Page(Page),
+    Signal(Signal),
+    Presence(Presence),
     Error(Refusal),
     Ping,
     Pong,
@@ -153,6 +155,8 @@ impl ServerFrame {
             "reset" => Reply::Reset(from_str(json)?),
             "ack" => Reply::Ack(from_str(json)?),
             "page" => Reply::Page(from_str(json)?),
+            "signal" => Reply::Signal(from_str(json)?),
+            "presence" => Reply::Presence(from_str(json)?),
             "error" => Reply::Error(from_str(json)?),
             "ping" => Reply::Ping,
             "pong" => Reply::Pong,

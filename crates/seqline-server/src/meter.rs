@@ -66,6 +66,7 @@ impl Bucket {
 pub(crate) struct Meters {
     sends: Buckets,
     requests: Buckets,
+    signals: Buckets,
 }
 
 struct Buckets {
@@ -77,7 +78,8 @@ impl Meters {
     pub(crate) fn new(limits: &Limits) -> Self {
         let buckets = |per_second, burst| Buckets { rate: Rate { per_second, burst }, by_user: Mutex::default() };
         let sends = buckets(limits.sends_per_second, limits.send_burst);
-        Self { sends, requests: buckets(limits.frames_per_second, limits.frame_burst) }
+        let signals = buckets(limits.signals_per_second, limits.signals_per_second.saturating_mul(2));
+        Self { sends, signals, requests: buckets(limits.frames_per_second, limits.frame_burst) }
     }
 
     /// Admits `count` messages, or says how many of them may go and what to tell the rest.
@@ -93,11 +95,11 @@ impl Meters {
 
     /// Admits an HTTP request, which has no connection to be metered on.
     pub(crate) fn admit_request(&self, user: &UserId, now: Instant) -> Result<(), Error> {
-        let rate = self.requests.rate;
-        match self.requests.take(user, 1, now) {
-            0 => Err(rate.exceeded("requests", "frames_per_second").retry_after(rate.time_for(1))),
-            _ => Ok(()),
-        }
+        self.requests.admit_one(user, now, "requests", "frames_per_second")
+    }
+
+    pub(crate) fn admit_signal(&self, user: &UserId, now: Instant) -> Result<(), Error> {
+        self.signals.admit_one(user, now, "signals", "signals_per_second")
     }
 
     /// Admits the frames of an HTTP request, and says how long they must wait, which is `longest` at most.
@@ -117,13 +119,20 @@ impl Meters {
 
     /// Forgets full buckets, which say no more than a missing one.
     pub(crate) fn tidy(&self, now: Instant) {
-        for Buckets { rate, by_user } in [&self.sends, &self.requests] {
+        for Buckets { rate, by_user } in [&self.sends, &self.requests, &self.signals] {
             by_user.lock().retain(|_, bucket| bucket.level(*rate, now) < rate.burst as f64);
         }
     }
 }
 
 impl Buckets {
+    fn admit_one(&self, user: &UserId, now: Instant, things: &str, setting: &str) -> Result<(), Error> {
+        match self.take(user, 1, now) {
+            0 => Err(self.rate.exceeded(things, setting).retry_after(self.rate.time_for(1))),
+            _ => Ok(()),
+        }
+    }
+
     fn take(&self, user: &UserId, wanted: usize, now: Instant) -> usize {
         self.with(user, now, |bucket| bucket.take(wanted, self.rate, now))
     }

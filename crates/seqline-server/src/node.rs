@@ -5,18 +5,21 @@ use std::{sync::Arc, time::Duration};
 use seqline_protocol::{Channel, Cursor, Error, ErrorCode, Message};
 use seqline_store::{
     Clock, Listener, Store, StoreError,
-    reserved::{REVOCATIONS, UNREAD},
+    reserved::{REGISTRAR, REVOCATIONS, UNREAD},
 };
 use tokio_util::task::TaskTracker;
 
 use crate::{
     Config,
     auth::{Authenticator, Revocations},
+    document::Documents,
     hub::Hub,
     meter::Meters,
     outbound::Service,
+    presence::{self, Presence},
     registry::Registry,
     roll_call::{self, NODES, RollCalls},
+    signal,
     webhook::Webhooks,
 };
 
@@ -30,6 +33,8 @@ pub(crate) struct Node {
     /// The backend, as it is asked about users' messages.
     pub(crate) reviews: Service,
     pub(crate) webhooks: Webhooks,
+    pub(crate) presence: Presence,
+    pub(crate) documents: Documents,
     pub(crate) registry: Arc<Registry>,
     pub(crate) roll_calls: RollCalls,
     pub(crate) meters: Meters,
@@ -47,6 +52,8 @@ impl Node {
             revocations: Revocations::new(store.clone(), registry.clone()),
             reviews: Service::of_backend("backend (publish)", &config.backend),
             webhooks: Webhooks::new(&config.webhooks, &store),
+            presence: Presence::new(&config),
+            documents: Documents::default(),
             roll_calls: RollCalls::default(),
             meters: Meters::new(&config.limits),
             sockets: TaskTracker::new(),
@@ -71,6 +78,9 @@ impl Listener for Node {
 
     fn doubt(&self, channel: &Channel) {
         self.hub.doubt(channel);
+        if presence::is_on(&self.config, channel) {
+            self.presence.changed(channel);
+        }
     }
 
     fn heard(&self, channel: &Channel, text: &str) {
@@ -78,6 +88,12 @@ impl Listener for Node {
             roll_call::heard(self, text);
         } else if *channel == *UNREAD {
             self.webhooks.heard(text);
+        } else if *channel == *REGISTRAR {
+            self.presence.heard(text);
+        } else if text == presence::CHANGED {
+            self.presence.changed(channel);
+        } else if let Some((origin, frame)) = signal::heard(text) {
+            self.hub.signal(channel, origin, frame);
         }
     }
 }

@@ -43,7 +43,7 @@ struct Open {
 pub(crate) struct Listed {
     /// The node that has it: an id that is new at each start.
     node: String,
-    /// `websocket`, `sse`, `poll` or `webtransport`.
+    /// `websocket`, `sse`, `poll`, `webtransport` or `yjs`.
     transport: String,
     /// When it was opened, in Unix milliseconds.
     pub(crate) since: u64,

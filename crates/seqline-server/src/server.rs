@@ -8,7 +8,7 @@ use seqline_store::Store;
 use tokio::time;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Config, Connection, Listeners, api, connection::Carrier, listener::Site, node::Node};
+use crate::{Config, Connection, Listeners, api, connection::Carrier, listener::Site, node::Node, presence};
 
 /// How often rings drop their old frames and idle meters go.
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
@@ -72,7 +72,7 @@ impl Server {
         Connection::new(self.node.clone(), Carrier::WebSocket, None)
     }
 
-    /// Applies retention, polls heads and revocations, and frees what is idle, for as long as it is polled.
+    /// Applies retention, polls heads and revocations, keeps presence, and frees what is idle, for as long as it is polled.
     pub async fn keep_house(&self) {
         let node = &self.node;
         let sweep = async {
@@ -97,6 +97,7 @@ impl Server {
                 time::sleep(TIDY_INTERVAL).await;
                 node.hub.tidy().await;
                 node.meters.tidy(time::Instant::now());
+                node.documents.tidy();
                 node.auth.tidy(node.clock.now_ms());
             }
         };
@@ -106,6 +107,6 @@ impl Server {
                 node.revocations.tidy(node.clock.now_ms());
             }
         };
-        tokio::join!(sweep, poll, recheck, tidy, forget, node.revocations.follow());
+        tokio::join!(sweep, poll, recheck, tidy, forget, node.revocations.follow(), presence::run(node));
     }
 }

@@ -9,6 +9,7 @@ mod redis;
 pub mod reserved;
 mod room;
 mod sqlite;
+mod tables;
 mod taps;
 
 use std::{sync::Weak, time::Duration};
@@ -22,6 +23,7 @@ pub use nodes::{Hold, Nodes};
 pub use policy::{Policy, Retention};
 pub use read::{Lost, Query, Read, Slice, Span, Start, weight};
 pub use sqlite::{OpenError, SqliteStore};
+pub use tables::{Edit, Rows, Tables};
 pub use taps::{Positions, Tap, Taps};
 
 pub use self::redis::{Ingest, IngestOptions, RedisError, RedisOptions, RedisStore, RedisUrl};
@@ -41,7 +43,7 @@ impl StoreError {
 }
 
 /// The logs of all channels.
-pub trait Store: Nodes + Taps + Send + Sync + 'static {
+pub trait Store: Nodes + Tables + Taps + Send + Sync + 'static {
     /// Stores a batch in order, in one transaction with its dedupe records, and answers once that is durable.
     ///
     /// A channel's batches take effect in the order of the calls, whether or not their answers are awaited.
@@ -55,6 +57,9 @@ pub trait Store: Nodes + Taps + Send + Sync + 'static {
 
     /// Sets the channel's floor to its head. Its dedupe records stay.
     fn delete(&self, channel: Channel) -> Pending<Bounds>;
+
+    /// Raises the floor to `through`, if the channel has `proof`: a later message that makes those up to there needless.
+    fn supersede(&self, channel: Channel, through: Cursor, proof: Cursor) -> Pending<()>;
 
     /// Applies retention once, in steps small enough not to hold up appends.
     ///

@@ -52,11 +52,8 @@ impl Default for Policy {
 impl Policy {
     /// The retention that applies to a channel.
     pub fn retention(&self, channel: &Channel) -> Retention {
-        if *channel == *reserved::REVOCATIONS {
-            return Retention { keep: self.keep_revocations, keep_last: None };
-        }
-        if *channel == *reserved::WEBHOOK_FAILURES {
-            return Retention { keep: Some(30 * DAY), keep_last: Some(100_000) };
+        if channel.is_reserved() {
+            return reserved::retention(channel, self.keep_revocations);
         }
         self.rules.iter().find(|(pattern, _)| pattern.matches(channel)).map_or(self.retention, |(_, rule)| *rule)
     }

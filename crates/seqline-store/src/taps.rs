@@ -2,7 +2,7 @@
 
 use seqline_protocol::{Channel, Cursor, Pattern};
 
-use crate::Pending;
+use crate::{Pending, reserved};
 
 /// A named reader of all channels that match.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,6 +11,8 @@ pub struct Tap {
     pub name: String,
     /// The channels that it reads.
     pub patterns: Vec<Pattern>,
+    /// Whether it reads their joins and leaves, in place of their messages.
+    pub presence: bool,
 }
 
 /// A cursor in each of some channels.
@@ -31,6 +33,7 @@ pub trait Taps {
 impl Tap {
     /// Whether the tap reads the channel.
     pub fn reads(&self, channel: &Channel) -> bool {
-        self.patterns.iter().any(|pattern| pattern.matches(channel))
+        let matches = |channel: &Channel| self.patterns.iter().any(|pattern| pattern.matches(channel));
+        if self.presence { reserved::presence_of(channel).is_some_and(|it| matches(&it)) } else { matches(channel) }
     }
 }

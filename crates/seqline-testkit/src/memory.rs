@@ -9,8 +9,8 @@ use std::{
 use parking_lot::Mutex;
 use seqline_protocol::{Bounds, Channel, Cursor, Message, MessageId, ResetReason, UserId};
 use seqline_store::{
-    Batch, Clock, Listener, Lost, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Record, Slice, Start, Store,
-    StoreError, Taps, next_cursor, weight,
+    Batch, Clock, Edit, Listener, Lost, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Record, Rows, Slice,
+    Start, Store, StoreError, Tables, Taps, next_cursor, weight,
 };
 use tokio::time::sleep;
 
@@ -48,6 +48,7 @@ pub struct Backup {
     logs: BTreeMap<Channel, Log>,
     records: BTreeMap<(Channel, Option<UserId>, MessageId), Record>,
     backlog: BTreeMap<(String, Channel), Cursor>,
+    tables: BTreeMap<(&'static str, String), Rows>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -269,6 +270,16 @@ impl Store for MemoryStore {
         })
     }
 
+    fn supersede(&self, channel: Channel, through: Cursor, proof: Cursor) -> Pending<()> {
+        self.call(|state| {
+            let log = state.data.logs.entry(channel).or_default();
+            if log.messages.iter().any(|message| message.cursor == proof) {
+                log.trim_while(|old| old.seq <= through.seq());
+            }
+            Ok(())
+        })
+    }
+
     fn sweep(&self) -> Pending<Duration> {
         let (policy, now_ms) = (&self.policy, self.clock.now_ms());
         self.call(|state| {
@@ -317,6 +328,32 @@ impl Nodes for MemoryStore {
         let listener = self.state.lock().listener.as_ref().and_then(Weak::upgrade);
         let listeners = listener.map(|listener| listener.heard(channel, &text)).iter().count();
         Box::pin(async move { Ok(listeners) })
+    }
+}
+
+impl Tables for MemoryStore {
+    fn rows(&self, table: &'static str, group: &str) -> Pending<Rows> {
+        self.call(|state| Ok(state.data.tables.get(&(table, group.into())).cloned().unwrap_or_default()))
+    }
+
+    fn groups(&self, table: &'static str) -> Pending<Vec<String>> {
+        self.call(|state| {
+            let used = state.data.tables.iter().filter(|((name, _), rows)| *name == table && !rows.is_empty());
+            Ok(used.map(|((_, group), _)| group.clone()).collect())
+        })
+    }
+
+    fn edit(&self, table: &'static str, edits: Vec<Edit>) -> Pending<()> {
+        self.call(|state| {
+            for (group, changes) in edits {
+                let rows = state.data.tables.entry((table, group)).or_default();
+                for (key, value) in changes {
+                    rows.remove(&key);
+                    rows.extend(value.map(|value| (key, value)));
+                }
+            }
+            Ok(())
+        })
     }
 }
 

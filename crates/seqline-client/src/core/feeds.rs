@@ -76,6 +76,7 @@ impl Feeds {
                 let SubscribeOptions { after, last, max_behind, .. } = feed.options;
                 let after = feed.cursor.map(Into::into).or(after);
                 feed.phase = Phase::Asked(effects.ask(Request::Subscribe(Subscribe {
+                    presence: None,
                     channel: channel.clone(),
                     after,
                     last,

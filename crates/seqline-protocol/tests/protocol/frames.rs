@@ -26,18 +26,7 @@ fn every_server_fixture_reads_and_writes_back() {
 fn every_client_fixture_reads_and_writes_back() {
     for (name, frame) in fixtures("client") {
         let ClientFrame { request, reference } = ClientFrame::decode(&frame.to_string(), 10).unwrap();
-        let request = match request {
-            Request::Publish { channel, messages } => {
-                Request::Publish { channel, messages: messages.into_iter().map(Result::unwrap).collect() }
-            }
-            Request::Hello(hello) => Request::Hello(hello),
-            Request::Auth { token } => Request::Auth { token },
-            Request::Subscribe(subscribe) => Request::Subscribe(subscribe),
-            Request::Unsubscribe { channel } => Request::Unsubscribe { channel },
-            Request::History(history) => Request::History(history),
-            Request::Ping => Request::Ping,
-            Request::Pong => Request::Pong,
-        };
+        let request = request.map_messages(|messages| messages.into_iter().map(Result::unwrap).collect());
         let written = ClientFrame { request, reference }.encode();
         assert_eq!(serde_json::from_str::<Value>(&written).unwrap(), frame, "{name}");
     }

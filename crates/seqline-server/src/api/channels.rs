@@ -1,4 +1,4 @@
-//! Reading and deleting a channel, and erasing one of its messages.
+//! Reading a channel and its presence, deleting it, and erasing one of its messages.
 
 use std::sync::Arc;
 
@@ -22,6 +22,7 @@ use crate::{
     history,
     node::{Node, unavailable},
     own_log,
+    presence::{self, List},
 };
 
 #[derive(Deserialize)]
@@ -116,4 +117,20 @@ pub(super) async fn erase(
     }
     node.hub.erased(&channel);
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// List who is in a channel
+#[utoipa::path(
+    get,
+    path = "/v1/channels/{channel}/presence",
+    operation_id = "presence",
+    params(("channel" = Channel, Path)),
+    responses((status = 200, description = "Those present, on all nodes.", body = List)),
+)]
+pub(super) async fn members(
+    State(node): State<Arc<Node>>,
+    caller: Caller,
+    Named(channel): Named<Channel>,
+) -> Result<Json<List>, Failure> {
+    Ok(Json(presence::list(&node, &caller.0, &channel).await.map_err(|error| caller.explain(error))?))
 }

@@ -77,7 +77,7 @@ impl FromRequestParts<Arc<Node>> for Admin {
 }
 
 /// The one thing that the path names.
-pub(super) struct Named<T>(pub(super) T);
+pub(crate) struct Named<T>(pub(crate) T);
 
 impl<T: FromStr<Err = Error>> FromRequestParts<Arc<Node>> for Named<T> {
     type Rejection = Failure;
@@ -92,30 +92,36 @@ pub(super) fn segments<T>(path: Result<Path<T>, PathRejection>) -> Result<T, Err
         .map_err(|_| Error::new(ErrorCode::BadRequest, "a name in a path must be percent-encoded UTF-8"))
 }
 
-/// The body as text, whatever its content type, within the limits on its size and its pace.
+/// The body as text, whatever its content type.
 pub(crate) struct Text(pub(crate) String);
 
 impl FromRequest<Arc<Node>> for Text {
     type Rejection = Failure;
 
     async fn from_request(request: Request, node: &Arc<Node>) -> Result<Self, Failure> {
-        let (limits, mut body, mut bytes) = (&node.config.limits, request.into_body(), Vec::new());
-        let started = Instant::now();
-        loop {
-            if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > limits.frame_size as u64 {
-                let message = format!("a request may have {} bytes at most (limits.frame_size)", limits.frame_size);
-                return Err(Error::new(ErrorCode::TooLarge, message).into());
-            }
-            let earned = started + Duration::from_secs_f64(bytes.len() as f64 / LEAST_BYTES_PER_SECOND);
-            let deadline = earned.min(Instant::now()) + limits.header_timeout;
-            let slow = |_| Error::new(ErrorCode::Timeout, "the request's body came too slowly (limits.header_timeout)");
-            let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(slow)? else { break };
-            let frame = frame.map_err(|_| Error::new(ErrorCode::BadRequest, "the request's body was cut off"))?;
-            bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
-        }
+        let mut bytes = body(request, node, node.config.limits.frame_size, "frame_size").await?;
         if bytes.starts_with("\u{feff}".as_bytes()) {
             bytes.drain(..3);
         }
         Ok(Self(String::from_utf8(bytes).map_err(|_| Error::new(ErrorCode::BadRequest, "the body must be UTF-8"))?))
     }
+}
+
+/// The body, within a limit on its size and one on its pace.
+pub(super) async fn body(request: Request, node: &Node, max_bytes: usize, setting: &str) -> Result<Vec<u8>, Error> {
+    let (limits, mut body, mut bytes) = (&node.config.limits, request.into_body(), Vec::new());
+    let started = Instant::now();
+    loop {
+        if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > max_bytes as u64 {
+            let message = format!("a request may have {max_bytes} bytes at most (limits.{setting})");
+            return Err(Error::new(ErrorCode::TooLarge, message));
+        }
+        let earned = started + Duration::from_secs_f64(bytes.len() as f64 / LEAST_BYTES_PER_SECOND);
+        let deadline = earned.min(Instant::now()) + limits.header_timeout;
+        let slow = |_| Error::new(ErrorCode::Timeout, "the request's body came too slowly (limits.header_timeout)");
+        let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(slow)? else { break };
+        let frame = frame.map_err(|_| Error::new(ErrorCode::BadRequest, "the request's body was cut off"))?;
+        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+    }
+    Ok(bytes)
 }

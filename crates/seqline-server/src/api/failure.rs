@@ -27,6 +27,7 @@ impl IntoResponse for Failure {
             ErrorCode::Forbidden => StatusCode::FORBIDDEN,
             ErrorCode::NotFound => StatusCode::NOT_FOUND,
             ErrorCode::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            ErrorCode::OutOfOrder => StatusCode::CONFLICT,
             ErrorCode::Timeout => StatusCode::REQUEST_TIMEOUT,
             ErrorCode::Expired | ErrorCode::Rewound => StatusCode::GONE,
             ErrorCode::TooLarge | ErrorCode::TooManyMessages => StatusCode::PAYLOAD_TOO_LARGE,

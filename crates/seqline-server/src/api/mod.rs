@@ -1,6 +1,7 @@
 //! The HTTP routes.
 
 mod channels;
+mod documents;
 pub(crate) mod extract;
 mod failure;
 mod openapi;
@@ -39,6 +40,8 @@ pub(crate) fn router(node: Arc<Node>, signpost: Option<Signpost>, extra: Router)
         .routes(routes!(publishing::many))
         .routes(routes!(channels::bounds, channels::delete))
         .routes(routes!(channels::erase))
+        .routes(routes!(channels::members))
+        .routes(routes!(documents::read, documents::update, documents::delete))
         .routes(routes!(users::revoke))
         .routes(routes!(users::connections, users::disconnect))
         .routes(routes!(webhooks::list))
@@ -53,7 +56,10 @@ pub(crate) fn router(node: Arc<Node>, signpost: Option<Signpost>, extra: Router)
         .routes(routes!(operations::readiness))
         .split_for_parts();
     // A WebSocket checks its origin by itself, since its refusal has to be a frame.
-    let (socket, socket_spec) = OpenApiRouter::new().routes(routes!(websocket::upgrade)).split_for_parts();
+    let (socket, socket_spec) = OpenApiRouter::new()
+        .routes(routes!(websocket::upgrade))
+        .routes(routes!(websocket::yjs::upgrade))
+        .split_for_parts();
     spec.merge(socket_spec);
 
     let routes = routes

@@ -9,7 +9,10 @@ use crate::{Access, node::Node};
 pub(crate) enum Action {
     /// Also covers history and heads.
     Subscribe,
+    /// Also covers signals.
     Publish,
+    /// Changing the channel's document. The backend can't be asked about that, so under such a rule it takes a grant.
+    Edit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +24,7 @@ pub(crate) enum Verdict {
 
 /// As much as the rules, the grants and the revocations can say.
 pub(crate) fn judge(node: &Node, identity: &Identity, action: Action, channel: &Channel) -> Result<Verdict, Error> {
+    let channel = &channel.owner();
     let is_own = matches!(identity, Identity::User { own: Some(own), .. } if own == channel);
     // A broad pattern such as `*` must not open other people's channels by accident.
     let opens =
@@ -29,6 +33,7 @@ pub(crate) fn judge(node: &Node, identity: &Identity, action: Action, channel: &
     let (verb, access) = match action {
         Action::Subscribe if is_own => ("subscribe", Access::Users),
         Action::Subscribe => ("subscribe", rule.map(|rule| rule.subscribe).unwrap_or_default()),
+        Action::Edit => ("publish", rule.map(|rule| rule.publish).filter(|it| *it != Access::Ask).unwrap_or_default()),
         Action::Publish => ("publish", rule.map(|rule| rule.publish).unwrap_or_default()),
     };
     let problem = match identity {
@@ -53,6 +58,7 @@ pub(crate) async fn may_read(node: &Node, identity: &Identity, channel: &Channel
     let (Verdict::Ask, Some(user)) = (judge(node, identity, Action::Subscribe, channel)?, identity.user()) else {
         return Ok(());
     };
+    let channel = &channel.owner();
     // Boxed, so that the reads that ask nobody stay small.
     match Box::pin(unless_revoked(node, Some(user), channel, node.auth.admissions.admits(node, user, channel))).await? {
         true => Ok(()),

@@ -2,14 +2,22 @@
 
 use std::sync::Arc;
 
-use seqline_protocol::{Channel, Grants, UserId};
+use seqline_protocol::{Channel, Data, Grants, UserId};
 
 use super::{Forwarded, Generation};
 
 pub(crate) enum Identity {
     Backend,
     Guest,
-    User { id: UserId, own: Option<Channel>, grants: Grants, expires_ms: u64, source: Source },
+    User { id: UserId, own: Option<Channel>, grants: Grants, info: Option<Data>, expires_ms: u64, source: Source },
+}
+
+/// What a token, or the backend, says of a user.
+#[derive(Clone)]
+pub(super) struct Profile {
+    pub(super) id: UserId,
+    pub(super) grants: Grants,
+    pub(super) info: Option<Data>,
 }
 
 /// Who vouches for a user, and since when. That decides whether a revocation reaches them.
@@ -25,8 +33,8 @@ pub(crate) enum Source {
 }
 
 impl Identity {
-    pub(super) fn of_user(id: UserId, grants: Grants, expires_ms: u64, source: Source) -> Self {
-        Self::User { own: id.channel().ok(), id, grants, expires_ms, source }
+    pub(super) fn of_user(Profile { id, grants, info }: Profile, expires_ms: u64, source: Source) -> Self {
+        Self::User { own: id.channel().ok(), id, grants, info, expires_ms, source }
     }
 
     pub(crate) fn user(&self) -> Option<&UserId> {
@@ -34,6 +42,11 @@ impl Identity {
             Self::User { id, .. } => Some(id),
             Self::Backend | Self::Guest => None,
         }
+    }
+
+    /// What presence shows of the user.
+    pub(crate) fn info(&self) -> Option<&Data> {
+        if let Self::User { info, .. } = self { info.as_ref() } else { None }
     }
 
     pub(crate) fn expires_ms(&self) -> Option<u64> {

@@ -90,7 +90,11 @@ impl Revocations {
 
     fn any(&self, user: &UserId, channel: Option<&Channel>, test: impl Fn(&Moment) -> bool) -> bool {
         self.by_user.read().get(user).is_some_and(|revoked| {
-            revoked.everywhere.iter().chain(channel.and_then(|channel| revoked.channels.get(channel))).any(test)
+            revoked
+                .everywhere
+                .iter()
+                .chain(channel.and_then(|channel| revoked.channels.get(&channel.owner())))
+                .any(test)
         })
     }
 

@@ -7,14 +7,15 @@ use futures_util::{
     future::{BoxFuture, Shared},
 };
 use parking_lot::Mutex;
-use seqline_protocol::{Error, ErrorCode, Grants, UserId};
+use seqline_protocol::{Error, ErrorCode, UserId};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
     Forwarded, Identity, Source,
     answers::{Answer, Answers},
-    token::claim,
+    identity::Profile,
+    token::profile,
 };
 use crate::{
     Backend,
@@ -31,7 +32,7 @@ type Asking = Shared<BoxFuture<'static, Result<Answer<Holder>, Error>>>;
 
 #[derive(Clone)]
 pub(super) enum Holder {
-    User(Arc<(UserId, Grants)>),
+    User(Arc<Profile>),
     Guest,
     Refused,
 }
@@ -68,7 +69,7 @@ impl SignIns {
         // If the page expects somebody else, its user may have changed under the same cookie.
         let stands = |answer: &Answer<Holder>| match &answer.value {
             Holder::User(user) => {
-                expected.is_none_or(|id| *id == user.0) && !node.revocations.any_since(&user.0, answer.asked)
+                expected.is_none_or(|id| *id == user.id) && !node.revocations.any_since(&user.id, answer.asked)
             }
             Holder::Guest | Holder::Refused => expected.is_none(),
         };
@@ -87,7 +88,7 @@ impl SignIns {
         match answer.value {
             Holder::User(user) => {
                 let source = Source::SignIn { forwarded, asked: answer.asked };
-                Ok(Identity::of_user(user.0.clone(), user.1.clone(), answer.until_ms, source))
+                Ok(Identity::of_user(Profile::clone(&user), answer.until_ms, source))
             }
             Holder::Guest => Ok(Identity::Guest),
             Holder::Refused => {
@@ -123,7 +124,6 @@ fn read(Reply { expires_in, claims }: Reply) -> Result<(Holder, f64), String> {
     if claims.get("sub") == Some(&Value::Null) {
         return Ok((Holder::Guest, expires_in.unwrap_or(NOBODY_SECONDS)));
     }
-    let user = || Ok((claim(&claims, "sub")?, claim::<Option<Grants>>(&claims, "seqline")?.unwrap_or_default()));
-    let user = user().map_err(|problem: String| format!("its answer's {problem}"))?;
+    let user = profile(&claims).map_err(|problem| format!("its answer's {problem}"))?;
     Ok((Holder::User(Arc::new(user)), expires_in.unwrap_or(USER_SECONDS)))
 }

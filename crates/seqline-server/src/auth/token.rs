@@ -1,12 +1,12 @@
 //! Checks a user's JWT.
 
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, errors::ErrorKind};
-use seqline_protocol::{Error, ErrorCode, Grants};
+use seqline_protocol::{Data, Error, ErrorCode, Grants};
 use seqline_store::Clock;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Identity, Source, issuer::Trusted};
+use super::{Identity, Source, identity::Profile, issuer::Trusted};
 use crate::Config;
 
 /// A token made just now by a backend whose clock runs ahead is still good. Its expiry gets no such grace.
@@ -79,11 +79,19 @@ fn identity(claims: &Value, now_ms: u64) -> Result<Identity, Error> {
         }
     }
     let issued_ms = time_ms("iat")?;
-    let grants = claim::<Option<Grants>>(claims, "seqline").map_err(wrong)?.unwrap_or_default();
-    Ok(Identity::of_user(claim(claims, "sub").map_err(wrong)?, grants, expires_ms, Source::Token { issued_ms }))
+    Ok(Identity::of_user(profile(claims).map_err(wrong)?, expires_ms, Source::Token { issued_ms }))
 }
 
-pub(super) fn claim<'a, T: Deserialize<'a>>(claims: &'a Value, name: &str) -> Result<T, String> {
+pub(super) fn profile(claims: &Value) -> Result<Profile, String> {
+    let info = Some(&claims["info"]).filter(|info| !info.is_null()).and_then(|info| Data::encode(info).ok());
+    Ok(Profile {
+        id: claim(claims, "sub")?,
+        grants: claim::<Option<Grants>>(claims, "seqline")?.unwrap_or_default(),
+        info,
+    })
+}
+
+fn claim<'a, T: Deserialize<'a>>(claims: &'a Value, name: &str) -> Result<T, String> {
     T::deserialize(&claims[name]).map_err(|cause| match claims[name].is_null() {
         true => format!("`{name}` is missing"),
         false => format!("`{name}` is wrong: {cause}"),

@@ -36,6 +36,8 @@ pub struct Config {
     pub heartbeat: Duration,
     /// How long a poll waits for news.
     pub poll_hold: Duration,
+    /// How long a client that has gone without a word stays present.
+    pub presence_grace: Duration,
     /// How often retention is applied.
     pub sweep_interval: Duration,
     /// How long a stopping server waits for its connections.
@@ -66,6 +68,7 @@ impl Config {
             rules: Vec::new(),
             heartbeat: Duration::from_secs(15),
             poll_hold: Duration::from_secs(25),
+            presence_grace: Duration::from_secs(15),
             sweep_interval: Duration::from_secs(1),
             shutdown_timeout: Duration::from_secs(10),
             tls: Certificate::default(),
@@ -112,6 +115,8 @@ pub struct Rule {
     pub subscribe: Access,
     /// Who may send to them. A guest never may.
     pub publish: Access,
+    /// Whether their subscribers see each other.
+    pub presence: bool,
 }
 
 /// How open a channel is.
@@ -153,6 +158,16 @@ pub struct Limits {
     pub frames_per_second: usize,
     /// How many of those may come at once.
     pub frame_burst: usize,
+    /// A signal's data.
+    pub signal_size: usize,
+    /// A user's signals and changes of state, over all connections and requests. Twice as many may come at once.
+    pub signals_per_second: usize,
+    /// A user's state in a channel, and again their `info`.
+    pub presence_size: usize,
+    /// The members on a list. More are only counted.
+    pub presence_members: usize,
+    /// A document, as one update.
+    pub document_size: usize,
     /// Messages in a page.
     pub page_messages: usize,
     /// A page, unless it is one message.
@@ -180,6 +195,11 @@ impl Default for Limits {
             send_burst: 1000,
             frames_per_second: 1000,
             frame_burst: 2000,
+            signal_size: 16 << 10,
+            signals_per_second: 200,
+            presence_size: 1 << 10,
+            presence_members: 1000,
+            document_size: 8 << 20,
             page_messages: 200,
             page_size: 256 << 10,
             output_size: 256 << 10,

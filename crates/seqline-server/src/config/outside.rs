@@ -110,6 +110,10 @@ pub struct Webhook {
     pub secrets: Vec<SigningSecret>,
     /// The channels.
     pub patterns: Vec<Pattern>,
+    /// Whether it gets their messages.
+    pub messages: bool,
+    /// Whether it gets their joins and leaves.
+    pub presence: bool,
     /// How it is delivered to.
     pub pace: Pace,
 }
@@ -145,11 +149,13 @@ impl Default for Pace {
 impl Webhook {
     /// A webhook that is named after its URL.
     pub fn new(url: Endpoint, secrets: Vec<SigningSecret>, patterns: Vec<Pattern>) -> Self {
-        Self { name: url.to_string(), url, secrets, patterns, pace: Pace::default() }
+        Self { name: url.to_string(), url, secrets, patterns, messages: true, presence: false, pace: Pace::default() }
     }
 
     /// What the store's policy must hold for it.
-    pub fn tap(&self) -> Tap {
-        Tap { name: self.name.clone(), patterns: self.patterns.clone() }
+    pub fn taps(&self) -> Vec<Tap> {
+        let tap = |name, presence| Tap { name, patterns: self.patterns.clone(), presence };
+        let presence = self.presence.then(|| tap(format!("{} (presence)", self.name), true));
+        self.messages.then(|| tap(self.name.clone(), false)).into_iter().chain(presence).collect()
     }
 }

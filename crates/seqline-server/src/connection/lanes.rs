@@ -10,7 +10,7 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnord
 use seqline_protocol::{Channel, ClientFrame, Incoming, Request};
 
 use super::requests::{self, Done};
-use crate::{auth::Identity, node::Node};
+use crate::{auth::Identity, node::Node, signal::Origin};
 
 /// A request, and what it holds of the connection's allowance until it is answered.
 type Waiting = (ClientFrame<Incoming>, usize);
@@ -21,7 +21,7 @@ pub(super) struct Lanes {
     lanes: HashMap<Channel, VecDeque<Waiting>>,
     /// Lanes that can start their next request.
     free: VecDeque<Channel>,
-    /// Lanes whose next request is for history. Pages are large, so only one is read at a time.
+    /// Lanes whose next request is for history or a document. Pages are large, so only one is read at a time.
     want_page: VecDeque<Channel>,
     paging: bool,
     running: FuturesUnordered<BoxFuture<'static, (Job, Done)>>,
@@ -50,16 +50,16 @@ impl Lanes {
         lane.push_back((frame, held));
     }
 
-    pub(super) fn start(&mut self, node: &Arc<Node>, identity: &Arc<Identity>) {
+    pub(super) fn start(&mut self, node: &Arc<Node>, identity: &Arc<Identity>, origin: Origin) {
         while let Some(channel) = self.free.pop_front() {
             match self.lanes[&channel][0].0.request {
-                Request::History(_) => self.want_page.push_back(channel),
-                _ => self.run(channel, false, node, identity),
+                Request::History(_) | Request::DocSync { .. } => self.want_page.push_back(channel),
+                _ => self.run(channel, false, node, identity, origin),
             }
         }
         if let Some(channel) = self.want_page.pop_front_if(|_| !self.paging) {
             self.paging = true;
-            self.run(channel, true, node, identity);
+            self.run(channel, true, node, identity, origin);
         }
     }
 
@@ -82,11 +82,11 @@ impl Lanes {
         Poll::Ready((done, job.held))
     }
 
-    fn run(&mut self, channel: Channel, is_page: bool, node: &Arc<Node>, identity: &Arc<Identity>) {
+    fn run(&mut self, channel: Channel, is_page: bool, node: &Arc<Node>, identity: &Arc<Identity>, origin: Origin) {
         let lane = self.lanes.get_mut(&channel).expect("a lane lasts while it has requests");
         let publishes = lane.iter().take_while(|(frame, _)| matches!(frame.request, Request::Publish { .. })).count();
         let (frames, held): (Vec<_>, Vec<_>) = lane.drain(..publishes.max(1)).unzip();
-        let work = requests::run(node, identity, channel.clone(), frames);
+        let work = requests::run(node, identity, origin, channel.clone(), frames);
         let job = Job { channel, held: held.into_iter().sum(), is_page };
         self.running.push(work.map(|done| (job, done)).boxed());
     }

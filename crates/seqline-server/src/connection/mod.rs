@@ -17,7 +17,7 @@ use std::{
 };
 
 use seqline_protocol::{
-    Channel, ClientFrame, Error, ErrorCode, Incoming, Reply, Request, Unreadable, Unsubscribed, Welcome,
+    Channel, ClientFrame, Error, ErrorCode, Incoming, Reply, Request, Unreadable, Unsubscribed, UserId, Welcome,
 };
 use tokio::time::{self, Instant, Sleep};
 
@@ -38,6 +38,8 @@ use crate::{
     auth::{Action, Forwarded, Identity, judge, revoked_on},
     hub::Bell,
     node::{Node, shutting_down},
+    presence,
+    signal::Origin,
 };
 
 /// What a message's result may take. A tiny malformed message costs far more to answer than to send.
@@ -49,6 +51,8 @@ type Received = Result<ClientFrame<Incoming>, Unreadable>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Carrier {
     WebSocket,
+    /// A WebSocket of a stock Yjs client.
+    Yjs,
     #[cfg(feature = "webtransport")]
     WebTransport,
     /// An HTTP request whose response stays open.
@@ -64,6 +68,7 @@ impl Carrier {
             Self::WebSocket => "websocket",
             #[cfg(feature = "webtransport")]
             Self::WebTransport => "webtransport",
+            Self::Yjs => "yjs",
             Self::Stream => "sse",
             Self::Poll => "poll",
         }
@@ -121,6 +126,11 @@ impl Connection {
     /// Notes a sign of life: any bytes read, or a full socket draining.
     pub fn alive(&mut self) {
         self.heartbeat.heard(Instant::now());
+    }
+
+    /// The user, once one has signed in, and what stands for their client.
+    pub(crate) fn speaker(&self) -> Option<(&UserId, Origin)> {
+        Some((self.session.identity()?.user()?, self.session.origin()))
     }
 
     /// Takes one frame.
@@ -282,7 +292,7 @@ impl Connection {
             self.inbox.shrink_to(0);
         }
         if let Some(identity) = self.session.identity().filter(|_| output.room() > 0) {
-            self.lanes.start(&self.node, identity);
+            self.lanes.start(&self.node, identity, self.session.origin());
         }
         Ok(())
     }
@@ -326,6 +336,7 @@ impl Connection {
     fn finish(&mut self, done: Done, output: &mut impl Output) {
         match done {
             Done::Answers(frames) => frames.iter().for_each(|frame| output.frame(&frame.encode())),
+            Done::Encoded(frames) => frames.iter().for_each(|frame| output.frame(frame)),
             Done::Unsubscribe(reference, channel) => {
                 self.subscriptions.remove(&channel, &self.bell);
                 confirm(output, reference, Reply::Unsubscribed(Unsubscribed { channel, reason: None }));
@@ -338,7 +349,15 @@ impl Connection {
                     return refuse(output, Unreadable { reference, channel: Some(answer.channel), error });
                 }
                 let resumes = answer.reset.is_none() && after == Some(answer.cursor.into());
-                match self.subscriptions.insert(opened, &self.bell, self.node.config.limits.subscriptions) {
+                let origin = self.session.origin();
+                let enter = || presence::enter(&self.node, self.session.identity()?, origin, &answer.channel);
+                match self.subscriptions.insert(
+                    opened,
+                    origin,
+                    enter,
+                    &self.bell,
+                    self.node.config.limits.subscriptions,
+                ) {
                     Ok(()) if resumes => confirm(output, reference, Reply::Subscribed(answer)),
                     Ok(()) => send(output, reference, Reply::Subscribed(answer)),
                     Err(error) => refuse(output, Unreadable { reference, channel: Some(answer.channel), error }),

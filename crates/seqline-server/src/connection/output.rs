@@ -12,6 +12,11 @@ pub trait Output {
         self.frame(json);
     }
 
+    /// Adds a frame that may be lost, or overtake others.
+    fn volatile(&mut self, json: &str) {
+        self.frame(json);
+    }
+
     /// How many more bytes are welcome. At 0 the connection starts nothing that would add to them.
     fn room(&self) -> usize;
 }

@@ -10,15 +10,18 @@ use seqline_protocol::{Ack, After, Channel, ClientFrame, Error, Incoming, Ref, R
 
 use crate::{
     auth::{Generation, Identity, may_read},
-    history,
+    document, history,
     hub::Opened,
     node::{Node, unavailable},
+    presence,
     publish::{Submission, publish},
+    signal::{self, Origin},
 };
 
 /// What is left for the connection to do when a request has run.
 pub(super) enum Done {
     Answers(Vec<ServerFrame>),
+    Encoded(Vec<String>),
     Subscribe { reference: Option<Ref>, after: Option<After>, opened: Opened, allowed: Generation },
     Unsubscribe(Option<Ref>, Channel),
 }
@@ -27,6 +30,7 @@ pub(super) enum Done {
 pub(super) fn run(
     node: &Arc<Node>,
     identity: &Arc<Identity>,
+    origin: Origin,
     channel: Channel,
     mut frames: Vec<ClientFrame<Incoming>>,
 ) -> impl Future<Output = Done> + use<> {
@@ -39,7 +43,10 @@ pub(super) fn run(
     Either::Right(match request {
         Request::Subscribe(request) => async move {
             let (after, allowed) = (request.after, node.revocations.generation());
-            let opened = match may_read(&node, &identity, &channel).await {
+            let opened = match may_read(&node, &identity, &channel)
+                .await
+                .and_then(|()| presence::admits(&node, &identity, &channel))
+            {
                 Ok(()) => node.hub.open(request).await.map_err(unavailable),
                 Err(error) => Err(error),
             };
@@ -52,6 +59,26 @@ pub(super) fn run(
         Request::History(request) => async move {
             let page = history::read(&node, &identity, request).await;
             Done::Answers(vec![answer(reference, channel, page.map(Reply::Page))])
+        }
+        .boxed(),
+        Request::Signal { data, .. } => async move {
+            let sent = signal::send(&node, &identity, origin, channel.clone(), data).await;
+            frames_or_error(reference, channel, sent.map(|()| Vec::new()))
+        }
+        .boxed(),
+        Request::Presence { state, .. } => async move {
+            let set = presence::set_state(&node, &identity, origin, channel.clone(), state).await;
+            frames_or_error(reference, channel, set.map(|()| Vec::new()))
+        }
+        .boxed(),
+        Request::DocSync { state_vector, .. } => async move {
+            let frames = document::sync(&node, &identity, &channel, state_vector, reference.as_ref()).await;
+            frames_or_error(reference, channel, frames)
+        }
+        .boxed(),
+        Request::DocUpdate(update) => async move {
+            let frame = document::update(&node, &identity, update, reference.as_ref()).await;
+            frames_or_error(reference, channel, frame.map(|frame| vec![frame]))
         }
         .boxed(),
         _ => ready(Done::Unsubscribe(reference, channel)).boxed(),
@@ -84,6 +111,10 @@ fn publish_together(
         });
         Done::Answers(acks.collect())
     })
+}
+
+fn frames_or_error(reference: Option<Ref>, channel: Channel, frames: Result<Vec<String>, Error>) -> Done {
+    frames.map_or_else(|error| Done::Answers(vec![answer(reference, channel, Err(error))]), Done::Encoded)
 }
 
 fn answer(reference: Option<Ref>, channel: Channel, reply: Result<Reply, Error>) -> ServerFrame {

@@ -15,6 +15,7 @@ use crate::{
     auth::{self, Credential, Forwarded, Generation, Identity},
     node::Node,
     registry::Registration,
+    signal::Origin,
 };
 
 /// A credential that lasts longer counts as lasting this long, which keeps deadlines within any timer's range.
@@ -26,6 +27,7 @@ pub(super) struct Session {
     asking: Option<Box<Asking>>,
     /// The revocations that have been applied.
     seen: Generation,
+    origin: Origin,
 }
 
 enum State {
@@ -54,7 +56,7 @@ impl Session {
         now: Instant,
     ) -> Self {
         let state = State::Greeting { deadline: now + node.config.limits.hello_timeout, forwarded };
-        Self { registration, state, asking: None, seen: Generation::default() }
+        Self { registration, state, asking: None, seen: Generation::default(), origin: Origin::default() }
     }
 
     pub(super) fn identity(&self) -> Option<&Arc<Identity>> {
@@ -62,6 +64,10 @@ impl Session {
             State::Greeting { .. } => None,
             State::SignedIn { identity, .. } => Some(identity),
         }
+    }
+
+    pub(super) fn origin(&self) -> Origin {
+        self.origin
     }
 
     pub(super) fn is_backend(&self) -> bool {
@@ -132,6 +138,7 @@ impl Session {
     pub(super) fn hello(&mut self, node: &Arc<Node>, hello: Hello, reference: Option<Ref>, carrier: Carrier) {
         let State::Greeting { forwarded, .. } = &mut self.state else { return };
         let credential = Credential { bearer: hello.token, forwarded: forwarded.take(), user: hello.user };
+        self.origin = Origin::of_client(hello.client.as_deref());
         if let Some(client) = hello.client.as_ref().filter(|_| carrier.is_request()) {
             self.registration.share_with(client);
         }
@@ -186,7 +193,7 @@ impl Session {
                     "`auth` cannot change the user; open a new connection",
                 ));
             }
-            None => self.seen = node.revocations.generation(),
+            None => (self.seen, self.origin) = (node.revocations.generation(), self.origin.of_user(new.user())),
         }
         // Again, for one that came just before `seen` was taken.
         if node.revocations.cover(&new, None) {

@@ -14,6 +14,8 @@ use slab::Slab;
 use crate::{
     Output,
     hub::{Bell, CatchUp, Hub, Opened, Progress, Subscription},
+    presence::Seat,
+    signal::Origin,
 };
 
 /// The bytes that one channel writes before the next has its turn.
@@ -25,7 +27,8 @@ const REREAD_AFTER: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub(super) struct Subscriptions {
     slots: Slab<Subscription>,
-    by_channel: HashMap<Channel, usize>,
+    /// With the subscriber's lease, where presence is on.
+    by_channel: HashMap<Channel, (usize, Option<Box<Seat>>)>,
     ready: VecDeque<usize>,
     off_ring: VecDeque<usize>,
     /// One page at a time, which bounds what a reader far behind on many channels can cost.
@@ -34,22 +37,32 @@ pub(super) struct Subscriptions {
 
 impl Subscriptions {
     /// Adds a subscription, in place of the one that its channel had.
-    pub(super) fn insert(&mut self, opened: Opened, bell: &Arc<Bell>, max: usize) -> Result<(), Error> {
+    pub(super) fn insert(
+        &mut self,
+        opened: Opened,
+        origin: Origin,
+        enter: impl FnOnce() -> Option<Seat>,
+        bell: &Arc<Bell>,
+        max: usize,
+    ) -> Result<(), Error> {
         let channel = opened.answer.channel.clone();
-        self.remove(&channel, bell);
-        if self.slots.len() >= max {
+        if self.slots.len() >= max && !self.by_channel.contains_key(&channel) {
             let message = format!("this connection has {max} subscriptions already (limits.subscriptions)");
             return Err(Error::new(ErrorCode::TooManySubscriptions, message));
         }
+        // The new lease comes first, so that the subscriber never seems to have left.
+        let seat = enter().map(Box::new);
+        self.remove(&channel, bell);
         let slot = self.slots.vacant_key();
-        self.slots.insert(Subscription::new(opened, bell.clone(), slot));
-        self.by_channel.insert(channel, slot);
+        self.slots.insert(Subscription::new(opened, origin, bell.clone(), slot));
+        self.by_channel.insert(channel, (slot, seat));
         self.ready.push_back(slot);
         Ok(())
     }
 
     pub(super) fn remove(&mut self, channel: &Channel, bell: &Bell) {
-        let Some(slot) = self.by_channel.remove(channel) else { return };
+        let Some((slot, seat)) = self.by_channel.remove(channel) else { return };
+        seat.into_iter().for_each(|seat| seat.leave());
         self.slots.remove(slot);
         // The slot will be used again, so no trace of it may stay, not even in the bell.
         bell.collect(&mut self.ready);

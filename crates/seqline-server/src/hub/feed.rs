@@ -1,4 +1,4 @@
-//! What a node keeps for a channel with subscribers: its ring, a few pages, and who is waiting.
+//! What a node keeps for a channel with subscribers: its ring, a few pages, its signals and presence, and who waits.
 
 use std::{
     collections::VecDeque,
@@ -12,8 +12,13 @@ use parking_lot::RwLock;
 use seqline_protocol::{Bounds, Channel, Cursor};
 use slab::Slab;
 
-use super::{Bell, Progress, run::Run};
-use crate::Output;
+use super::{
+    Bell, Progress,
+    roster::{Known, Roster},
+    run::Run,
+    signals::Signals,
+};
+use crate::{Output, presence::List, signal::Origin};
 
 /// Pages kept for readers who fell behind together, as all do in a restart.
 const SHELF_PAGES: usize = 4;
@@ -31,6 +36,8 @@ pub(super) struct Feed {
 struct State {
     ring: Run,
     shelf: VecDeque<Arc<Run>>,
+    signals: Signals,
+    roster: Option<Box<Roster>>,
     seats: Slab<Seat>,
     any_waiting: AtomicBool,
     any_ahead: AtomicBool,
@@ -55,6 +62,10 @@ pub(super) struct Reader {
     pub(super) cursor: Cursor,
     /// The feed's doubts when this cursor was last known to be good.
     pub(super) doubts: u64,
+    /// How many of the feed's signals it has had, or missed.
+    pub(super) signals: u64,
+    pub(super) origin: Origin,
+    pub(super) presence: Known,
 }
 
 impl Feed {
@@ -68,6 +79,30 @@ impl Feed {
 
     pub(super) fn doubts(&self) -> u64 {
         self.state.read().doubts
+    }
+
+    pub(super) fn signal_count(&self) -> u64 {
+        self.state.read().signals.count()
+    }
+
+    pub(super) fn signal(&self, origin: Origin, frame: &str) {
+        let mut state = self.state.write();
+        state.signals.push(origin, frame);
+        state.wake();
+    }
+
+    pub(super) fn has_roster(&self) -> bool {
+        self.state.read().roster.is_some()
+    }
+
+    pub(super) fn set_roster(&self, list: List) {
+        let mut state = self.state.write();
+        match &mut state.roster {
+            Some(roster) if roster.is(&list) => return,
+            Some(roster) => roster.update(list),
+            None => state.roster = Some(Box::new(Roster::new(self.channel.clone(), list))),
+        }
+        state.wake();
     }
 
     pub(super) fn join(&self, bell: Arc<Bell>, slot: usize) -> usize {
@@ -86,6 +121,7 @@ impl Feed {
     /// Writes about `budget` bytes of what lies past the reader's cursor. With nothing left, news will ring its bell.
     pub(super) fn deliver(&self, reader: &mut Reader, budget: usize, output: &mut impl Output) -> Progress {
         let state = self.state.read();
+        state.roster.iter().for_each(|roster| roster.write(&mut reader.presence, output));
         if let Some(run) = state.run_for(reader.cursor) {
             reader.cursor = run.write_after(reader.cursor, budget, output);
             reader.doubts = state.doubts;
@@ -98,6 +134,8 @@ impl Feed {
         } else {
             return Progress::OffRing;
         }
+        // Only a reader who has every message gets signals, so they are what a slow one loses.
+        state.signals.write_after(std::mem::replace(&mut reader.signals, state.signals.count()), reader.origin, output);
         state.seats[reader.seat].waiting.store(true, Relaxed);
         state.any_waiting.store(true, Relaxed);
         Progress::Waiting
@@ -176,6 +214,7 @@ impl Feed {
         state.ring.drop_through(state.aged_seq);
         state.aged_seq = state.ring.head().seq();
         state.shelf = VecDeque::new();
+        state.signals.age();
         std::mem::replace(&mut state.unused, !in_use) && !in_use
     }
 }

@@ -4,7 +4,9 @@
 
 mod bell;
 mod feed;
+mod roster;
 mod run;
+mod signals;
 mod subscription;
 
 use std::sync::Arc;
@@ -20,7 +22,7 @@ pub(crate) use bell::Bell;
 pub(crate) use subscription::{CatchUp, Opened, Progress, Subscription};
 
 use self::{feed::Feed, run::Run};
-use crate::Limits;
+use crate::{Limits, presence::List, signal::Origin};
 
 /// Feeds that housekeeping handles before it lets other work run.
 const CHUNK: usize = 512;
@@ -49,6 +51,28 @@ impl Hub {
     /// Drops a channel's frames, one of which has been erased, without waiting for the notification.
     pub(crate) fn erased(&self, channel: &Channel) {
         self.find(channel).inspect(|feed| feed.forget());
+    }
+
+    pub(crate) fn signal(&self, channel: &Channel, origin: Origin, frame: &str) {
+        self.find(channel).inspect(|feed| feed.signal(origin, frame));
+    }
+
+    pub(crate) fn is_followed(&self, channel: &Channel) -> bool {
+        self.find(channel).is_some()
+    }
+
+    pub(crate) fn has_roster(&self, channel: &Channel) -> bool {
+        self.find(channel).is_some_and(|feed| feed.has_roster())
+    }
+
+    pub(crate) fn with_rosters(&self) -> Vec<Channel> {
+        self.feeds.read().values().filter(|feed| feed.has_roster()).map(|feed| feed.channel.clone()).collect()
+    }
+
+    pub(crate) fn set_roster(&self, channel: &Channel, list: List) {
+        if let Some(feed) = self.find(channel) {
+            feed.set_roster(list);
+        }
     }
 
     /// Compares every ring with the store, which catches a lost last notification and a rewind.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use seqline_protocol::{Cursor, Message, Reply, ServerFrame};
 
-use crate::Output;
+use crate::{Output, document};
 
 #[derive(Debug, Default)]
 pub(super) struct Run {
@@ -28,7 +28,8 @@ impl Run {
     pub(super) fn encode(previous: Cursor, messages: Vec<Message>) -> Self {
         let mut run = Self::empty(previous);
         for message in messages {
-            let cursor = message.cursor;
+            let (cursor, is_update) = (message.cursor, message.channel.is_document());
+            let message = if is_update { document::for_subscribers(message) } else { message };
             run.push(Frame { cursor, json: ServerFrame::from(Reply::Message(message)).encode().into() });
         }
         run

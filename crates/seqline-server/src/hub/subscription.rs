@@ -8,9 +8,10 @@ use seqline_store::{Lost, Query, Read, Slice, Start, StoreError};
 use super::{
     Bell, Hub,
     feed::{Feed, Reader},
+    roster::Known,
     run::Run,
 };
-use crate::{Output, connection::send};
+use crate::{Output, connection::send, signal::Origin};
 
 /// What a subscription needs next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +37,7 @@ pub(crate) struct Opened {
     feed: Arc<Feed>,
     fallback: Fallback,
     doubts: u64,
+    presence: Known,
 }
 
 pub(crate) struct Subscription {
@@ -60,7 +62,7 @@ enum Found {
 impl Hub {
     /// Finds where a subscription starts. The ring may be stale, so this always asks the store.
     pub(crate) async fn open(&self, request: Subscribe) -> Result<Opened, StoreError> {
-        let Subscribe { channel, after, last, max_behind } = request;
+        let Subscribe { channel, after, last, max_behind, presence } = request;
         let (feed, fallback) = (self.hold(&channel), Fallback { last, max_behind });
         let doubts = feed.doubts();
         let start = after.map_or(Start::Last(last.unwrap_or(0)), Start::After);
@@ -72,7 +74,13 @@ impl Hub {
                 (cursor, head, Some(lost.reason))
             }
         };
-        Ok(Opened { answer: Subscribed { channel, cursor, head, reset }, feed, fallback, doubts })
+        Ok(Opened {
+            answer: Subscribed { channel, cursor, head, reset },
+            feed,
+            fallback,
+            doubts,
+            presence: Known::of(presence.as_deref()),
+        })
     }
 
     /// Has the store check a start. Marks are chained, so a newer cursor that the feed knows to follow it proves it
@@ -140,8 +148,10 @@ fn within(read: Read, max_behind: Option<u64>) -> Read {
 
 impl Subscription {
     /// Takes a seat at the feed. News will ring `bell` with `slot`.
-    pub(crate) fn new(Opened { answer, feed, fallback, doubts }: Opened, bell: Arc<Bell>, slot: usize) -> Self {
-        Self { reader: Reader { seat: feed.join(bell, slot), cursor: answer.cursor, doubts }, feed, fallback }
+    pub(crate) fn new(opened: Opened, origin: Origin, bell: Arc<Bell>, slot: usize) -> Self {
+        let Opened { answer, feed, fallback, doubts, presence } = opened;
+        let (seat, signals) = (feed.join(bell, slot), feed.signal_count());
+        Self { reader: Reader { seat, cursor: answer.cursor, doubts, signals, origin, presence }, feed, fallback }
     }
 
     pub(crate) fn channel(&self) -> &Channel {

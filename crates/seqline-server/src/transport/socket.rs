@@ -63,6 +63,10 @@ impl<Io: AsyncRead + AsyncWrite + Unpin, W: Wire> Socket<Io, W> {
         Self { io, wire, blocked: false }
     }
 
+    pub(super) fn wire_mut(&mut self) -> &mut W {
+        &mut self.wire
+    }
+
     pub(super) async fn serve(&mut self, mut peer: impl Peer<W>) {
         let end = poll_fn(|cx| self.turn(cx, &mut peer)).await;
         drop(peer);

@@ -33,7 +33,8 @@ pub(super) enum Reason {
 #[schema(as = Undelivered)]
 struct Entry {
     webhook: String,
-    channel: Channel,
+    /// For joins and leaves, `$presence:` and the channel.
+    channel: String,
     after: Cursor,
     through: Cursor,
     reason: Reason,
@@ -68,7 +69,7 @@ pub(super) async fn record(
     reason: Reason,
     cause: Option<&str>,
 ) -> Result<(), StoreError> {
-    let (webhook, channel) = (hook.tap.name.clone(), channel.clone());
+    let (webhook, channel) = (hook.tap.name.clone(), channel.to_string());
     let id = stable_id(&(&webhook, &channel, after, through, reason)).parse().ok();
     let entry = Entry { webhook, channel, after, through, reason, cause: cause.map(Into::into) };
     own_log::append(&*hook.store, &WEBHOOK_FAILURES, id, &entry).await?;
@@ -100,6 +101,7 @@ pub(crate) async fn list(node: &Node, mut before: Option<Cursor>) -> Result<List
 /// Sends what still exists of a failure's messages, now and from this node, and settles it if they arrive.
 pub(crate) async fn retry(node: &Node, id: Cursor) -> Result<(), Error> {
     let Entry { webhook, channel, mut after, through, .. } = find(node, id).await?;
+    let channel = Channel::from_store(&channel)?;
     let hook = node.webhooks.0.iter().find(|hook| hook.tap.name == webhook);
     let hook = hook.ok_or_else(|| Error::new(ErrorCode::NotFound, "the settings no longer have that webhook"))?;
     let floor = node.store.bounds(vec![channel.clone()]).await.map_err(unavailable)?[0].floor;

@@ -39,12 +39,14 @@ impl Webhooks {
         if !webhooks.is_empty() {
             store.follow(&UNREAD);
         }
-        let hook = |webhook: &Webhook| {
+        let hook = |webhook: &Webhook, tap| {
             let Webhook { url, secrets, pace, .. } = webhook.clone();
             let target = Target::new("webhook", url, secrets, pace.timeout);
-            Arc::new(Hook { tap: webhook.tap(), pace, target, store: store.clone(), inbox: Inbox::default() })
+            Arc::new(Hook { tap, pace, target, store: store.clone(), inbox: Inbox::default() })
         };
-        Self(webhooks.iter().map(hook).collect())
+        Self(
+            webhooks.iter().flat_map(|webhook| webhook.taps().into_iter().map(move |tap| hook(webhook, tap))).collect(),
+        )
     }
 
     pub(crate) fn appended(&self, previous: Cursor, messages: &[Message]) {

@@ -1,7 +1,7 @@
 //! What one request to a webhook carries: a stretch of each of some channels.
 
-use seqline_protocol::{Channel, Cursor, Message};
-use seqline_store::{Query, Read, Start, Store, StoreError};
+use seqline_protocol::{Channel, Cursor, Data, Message, UserId};
+use seqline_store::{Query, Read, Start, Store, StoreError, reserved};
 use serde::Serialize;
 
 use super::Hook;
@@ -23,9 +23,26 @@ pub(super) struct Stretch {
 pub(super) struct Parcel(pub(super) Vec<Stretch>);
 
 #[derive(Serialize)]
-struct Body<'a> {
-    r#type: &'a str,
-    messages: Vec<&'a Message>,
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Body<'a> {
+    Messages { messages: Vec<&'a Message> },
+    Presence { events: Vec<Event<'a>> },
+}
+
+/// A join or a leave.
+#[derive(Serialize)]
+struct Event<'a> {
+    channel: Option<Channel>,
+    user: Option<&'a UserId>,
+    event: &'a Data,
+    time: u64,
+    cursor: Cursor,
+}
+
+impl<'a> Event<'a> {
+    fn of(Message { channel, from, data, time, cursor, .. }: &'a Message) -> Self {
+        Self { channel: reserved::presence_of(channel), user: from.as_ref(), event: data, time: *time, cursor: *cursor }
+    }
 }
 
 impl Stretch {
@@ -70,8 +87,11 @@ impl Parcel {
     pub(super) async fn post(&self, hook: &Hook) -> Result<(), Fault> {
         let spans: Vec<_> =
             self.0.iter().map(|stretch| (&stretch.channel, stretch.after.seq(), stretch.end())).collect();
-        let body = serde_json::to_vec(&Body { r#type: "messages", messages: self.messages().collect() });
-        let body = body.expect("messages have only string keys");
+        let body = match hook.tap.presence {
+            true => Body::Presence { events: self.messages().map(Event::of).collect() },
+            false => Body::Messages { messages: self.messages().collect() },
+        };
+        let body = serde_json::to_vec(&body).expect("messages have only string keys");
         let call = Call { id: stable_id(&(&hook.tap.name, spans)), body: Some(body.into()), ..Call::default() };
         let response = hook.target.send(call).await?;
         if !response.status().is_success() {

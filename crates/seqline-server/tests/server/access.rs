@@ -36,7 +36,8 @@ async fn all_is_closed_but_what_is_granted_and_a_users_own_channel() {
 
 #[tokio::test(start_paused = true)]
 async fn only_a_user_pattern_opens_somebody_elses_channel() {
-    let open = Rule { pattern: "*".parse().unwrap(), subscribe: Access::Anyone, publish: Access::Users };
+    let open =
+        Rule { pattern: "*".parse().unwrap(), subscribe: Access::Anyone, publish: Access::Users, presence: false };
     let world = World::with(|config, _| config.rules = vec![open]);
     for (pattern, opens) in [("*", false), ("use*", false), ("user*", false), ("user:*", true), ("user:bob", true)] {
         let mut alice = world.sign_in(&granted(&[pattern], &[pattern])).await;
@@ -46,7 +47,12 @@ async fn only_a_user_pattern_opens_somebody_elses_channel() {
 
 #[tokio::test(start_paused = true)]
 async fn the_first_matching_rule_opens_a_channel_and_guests_never_send() {
-    let rule = |pattern: &str, subscribe, publish| Rule { pattern: pattern.parse().unwrap(), subscribe, publish };
+    let rule = |pattern: &str, subscribe, publish| Rule {
+        pattern: pattern.parse().unwrap(),
+        subscribe,
+        publish,
+        presence: false,
+    };
     let world = World::with(|config, _| {
         config.rules = vec![
             rule("open:secret", Access::Granted, Access::Granted),

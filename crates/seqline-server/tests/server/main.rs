@@ -6,6 +6,7 @@ mod liveness;
 mod outside;
 mod reading;
 mod sending;
+mod together;
 mod transports;
 mod websocket;
 mod world;

@@ -32,7 +32,7 @@ impl World {
     pub(crate) fn with(adjust: impl FnOnce(&mut Config, &mut Policy)) -> Self {
         let (mut config, mut policy) = (Config::new(API_KEY, TOKEN_SECRET), Policy::default());
         adjust(&mut config, &mut policy);
-        policy.taps = config.webhooks.iter().map(Webhook::tap).collect();
+        policy.taps = config.webhooks.iter().flat_map(Webhook::taps).collect();
         Self::on(MemoryStore::new(policy, tokio_clock(), 1), config)
     }
 

@@ -43,7 +43,11 @@ impl Keys {
     }
 
     pub(super) fn partition(&self, channel: &Channel) -> &Partition {
-        &self.partitions[usize::from(crc16(channel.as_str()) % PARTITIONS)]
+        self.partition_of(channel.as_str())
+    }
+
+    pub(super) fn partition_of(&self, name: &str) -> &Partition {
+        &self.partitions[usize::from(crc16(name) % PARTITIONS)]
     }
 
     /// A key that belongs to no channel.
@@ -73,6 +77,14 @@ impl Keys {
 }
 
 impl Partition {
+    pub(super) fn rows(&self, table: &str, group: &str) -> String {
+        [&self.stem, "rows:", table, ":", group].concat()
+    }
+
+    pub(super) fn groups(&self, table: &str) -> String {
+        [&self.stem, "groups:", table].concat()
+    }
+
     /// The hash that has a tap's position in each of its channels where that is behind.
     pub(super) fn backlog(&self, tap: &str) -> String {
         [&self.stem, "backlog:", tap].concat()

@@ -15,6 +15,7 @@ mod options;
 mod read;
 mod scripts;
 mod sweep;
+mod tables;
 mod url;
 
 use std::{
@@ -23,7 +24,7 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::try_join_all};
-use seqline_protocol::{Bounds, Channel};
+use seqline_protocol::{Bounds, Channel, Cursor};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::{
@@ -32,7 +33,7 @@ use self::{
     keys::Keys,
     lease::Lease,
     news::News,
-    scripts::{DELETE, PROBE},
+    scripts::{DELETE, PROBE, SUPERSEDE},
 };
 pub use self::{
     ingest::{Ingest, IngestOptions},
@@ -40,7 +41,8 @@ pub use self::{
     url::RedisUrl,
 };
 use crate::{
-    Batch, Clock, Hold, Listener, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Store, StoreError, Taps,
+    Batch, Clock, Edit, Hold, Listener, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Rows, Store,
+    StoreError, Tables, Taps,
 };
 
 /// A store in Redis or Valkey: standalone, behind Sentinels, or a Cluster.
@@ -109,6 +111,14 @@ impl Store for RedisStore {
         })
     }
 
+    fn supersede(&self, channel: Channel, through: Cursor, proof: Cursor) -> Pending<()> {
+        self.run(async move |shared| {
+            let (slot, mut call) = shared.keys.call(&SUPERSEDE, &channel, &[]);
+            call.arg(through.seq()).arg(proof.seq()).arg(format!("{:012x}", proof.mark()));
+            shared.deployment.call(slot, Line::Writes, &call).await
+        })
+    }
+
     fn sweep(&self) -> Pending<Duration> {
         self.run(async |shared| sweep::sweep(&shared).await)
     }
@@ -165,6 +175,21 @@ impl Nodes for RedisStore {
     fn claim(&self, job: &str, term: Duration) -> Pending<Hold> {
         let lease = self.0.sweeping.sibling(self.0.keys.global(&format!("lease:{job}")));
         self.run(async move |shared| lease.claim(&shared.deployment, term).await)
+    }
+}
+
+impl Tables for RedisStore {
+    fn rows(&self, table: &'static str, group: &str) -> Pending<Rows> {
+        let group = group.to_owned();
+        self.run(async move |shared| tables::rows(&shared, table, &group).await)
+    }
+
+    fn groups(&self, table: &'static str) -> Pending<Vec<String>> {
+        self.run(async move |shared| tables::groups(&shared, table).await)
+    }
+
+    fn edit(&self, table: &'static str, edits: Vec<Edit>) -> Pending<()> {
+        self.run(async move |shared| tables::edit(&shared, table, edits).await)
     }
 }
 

@@ -31,6 +31,9 @@ pub(super) static ADVANCE: LazyLock<Script> =
 /// Runs the command `ARGV[1]` on one key.
 pub(super) static EVEN_IF_FULL: LazyLock<Script> =
     script!("#!lua flags=allow-oom\nreturn redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))");
+pub(super) static SUPERSEDE: LazyLock<Script> =
+    script!("#!lua flags=allow-oom\n", include_str!("lua/channel.lua"), include_str!("lua/supersede.lua"));
+pub(super) static EDIT: LazyLock<Script> = script!("#!lua\n", include_str!("lua/edit.lua"));
 pub(super) static LEASE: LazyLock<Script> = script!("#!lua flags=allow-oom\n", include_str!("lua/lease.lua"));
 
 impl Script {
@@ -48,7 +51,7 @@ impl Script {
 
 /// The commands that teach Redis every script. It forgets them in a restart or a failover.
 pub(super) fn loads() -> impl Iterator<Item = Cmd> {
-    [&APPEND, &PROBE, &READ, &DELETE, &TRIM, &ADVANCE, &EVEN_IF_FULL, &LEASE]
+    [&APPEND, &PROBE, &READ, &DELETE, &TRIM, &ADVANCE, &SUPERSEDE, &EDIT, &EVEN_IF_FULL, &LEASE]
         .into_iter()
         .map(|it| cmd("SCRIPT").arg("LOAD").arg(it.source).take())
 }

@@ -13,6 +13,7 @@ mod open;
 mod pace;
 mod queue;
 mod reader;
+mod tables;
 mod trim;
 mod writer;
 
@@ -23,12 +24,15 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use seqline_protocol::{Bounds, Channel};
+use seqline_protocol::{Bounds, Channel, Cursor};
 
 pub use open::OpenError;
 
 use self::{checkpoint::Checkpointer, queue::Queue, reader::Readers, writer::Writer};
-use crate::{Batch, Clock, Listener, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Store, StoreError, Taps};
+use crate::{
+    Batch, Clock, Edit, Listener, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Rows, Store, StoreError,
+    Tables, Taps,
+};
 
 /// Looking for channels to trim may take one part in this many of the time.
 const REST_FACTOR: u32 = 100;
@@ -77,6 +81,10 @@ impl Store for SqliteStore {
         self.queue.run(move |writer| writer.delete(&channel))
     }
 
+    fn supersede(&self, channel: Channel, through: Cursor, proof: Cursor) -> Pending<()> {
+        self.queue.run(move |writer| writer.supersede(&channel, through, proof))
+    }
+
     fn sweep(&self) -> Pending<Duration> {
         let Self { queue, readers, policy, clock, dedupe_pass } = self.clone();
         Box::pin(async move {
@@ -121,6 +129,21 @@ impl Nodes for SqliteStore {
     fn broadcast(&self, channel: &Channel, text: String) -> Pending<usize> {
         let listeners = self.queue.listener().map(|listener| listener.heard(channel, &text)).iter().count();
         Box::pin(async move { Ok(listeners) })
+    }
+}
+
+impl Tables for SqliteStore {
+    fn rows(&self, table: &'static str, group: &str) -> Pending<Rows> {
+        let group = group.to_owned();
+        self.readers.run(move |_, db| tables::rows(db, table, &group))
+    }
+
+    fn groups(&self, table: &'static str) -> Pending<Vec<String>> {
+        self.readers.run(move |_, db| tables::groups(db, table))
+    }
+
+    fn edit(&self, table: &'static str, edits: Vec<Edit>) -> Pending<()> {
+        self.queue.run(move |writer| writer.transact(|db| tables::edit(db, table, &edits)))
     }
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use rusqlite::{Connection, Result, TransactionBehavior};
-use seqline_protocol::{Bounds, Channel};
+use rusqlite::{Connection, Result, TransactionBehavior, params};
+use seqline_protocol::{Bounds, Channel, Cursor};
 
 use super::{
     appender::{Appended, Appender},
-    backlog,
+    backlog, chain,
     channels::{self, UnsavedHeads},
     checkpoint::Checkpointer,
 };
@@ -79,6 +79,22 @@ impl Writer {
             let raise = "UPDATE channels SET floor_seq = head_seq, floor_mark = head_mark WHERE name = ?";
             db.prepare_cached(raise)?.execute([channel.as_str()])?;
             Ok(channels::load(db, channel)?.bounds())
+        })
+    }
+
+    /// Like a deletion, this leaves the rows to the sweeps.
+    pub(super) fn supersede(&mut self, channel: &Channel, through: Cursor, proof: Cursor) -> Result<()> {
+        self.save_heads()?;
+        self.transact(|db| {
+            let (state, seq) = (channels::load(db, channel)?, proof.seq());
+            if state.floor.seq() < through.seq()
+                && (through.seq() + 1..=state.head.cursor.seq()).contains(&seq)
+                && chain::walk(db, channel, state.head, seq..=seq)?[0].cursor == proof
+            {
+                let raise = "UPDATE channels SET floor_seq = ?, floor_mark = ? WHERE name = ?";
+                db.execute(raise, params![through.seq(), through.mark(), channel.as_str()])?;
+            }
+            Ok(())
         })
     }
 

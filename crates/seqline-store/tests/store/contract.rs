@@ -272,3 +272,36 @@ pub(crate) async fn a_broadcast_is_heard_and_not_stored(kind: Kind) {
     eventually("it is heard", async || ear.broadcasts() == ["1 2\n3"]).await;
     assert_eq!(it.bounds("a").await, Bounds::default());
 }
+
+pub(crate) async fn superseding_trims_only_behind_a_proof_that_holds(kind: Kind) {
+    let it = Fixture::new(kind).await;
+    let cursors = it.fill("a", 1..=70).await;
+    for (proof, floor) in
+        [(Cursor::new(70, 1), Cursor::START), (Cursor::new(71, 1), Cursor::START), (cursors[68], cursors[65])]
+    {
+        it.store.supersede(channel("a"), cursors[65], proof).await.unwrap();
+        assert_eq!(it.bounds("a").await.floor, floor);
+    }
+    it.store.supersede(channel("a"), cursors[1], cursors[69]).await.unwrap();
+    it.sweep().await;
+    assert_eq!(seqs(it.read("a", OLDEST, 99).await), [67, 68, 69, 70]);
+}
+
+pub(crate) async fn rows_are_kept_by_table_and_group(kind: Kind) {
+    let it = Fixture::new(kind).await;
+    let edit = |group: &str, rows: &[(&str, Option<&str>)]| {
+        (group.to_owned(), rows.iter().map(|(key, value)| (key.to_string(), value.map(Into::into))).collect())
+    };
+    let first =
+        vec![edit("{a}:", &[("k\0 é", Some("")), ("x", Some("1")), ("y", Some("2"))]), edit("b", &[("x", Some("3"))])];
+    it.store.edit("one", first).await.unwrap();
+    it.store.edit("two", vec![edit("c", &[("x", Some("4"))])]).await.unwrap();
+    it.store
+        .edit("one", vec![edit("{a}:", &[("x", None), ("y", Some("=5"))]), edit("b", &[("x", None)])])
+        .await
+        .unwrap();
+    let expected = [("k\0 é".into(), String::new()), ("y".into(), "=5".into())];
+    assert_eq!(it.store.rows("one", "{a}:").await.unwrap(), expected.into());
+    assert_eq!(it.store.groups("one").await.unwrap(), ["{a}:"]);
+    assert!(it.store.rows("one", "c").await.unwrap().is_empty());
+}

@@ -101,7 +101,7 @@ pub(crate) fn policy() -> Policy {
 }
 
 pub(crate) fn tap(name: &str, pattern: &str) -> Tap {
-    Tap { name: name.into(), patterns: vec![pattern.parse().unwrap()] }
+    Tap { name: name.into(), patterns: vec![pattern.parse().unwrap()], presence: false }
 }
 
 impl Fixture {

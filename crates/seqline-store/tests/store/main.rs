@@ -49,6 +49,8 @@ contract! {
     a_tap_has_a_position_only_where_it_is_behind,
     a_reserved_channel_is_kept_by_its_own_rule,
     a_broadcast_is_heard_and_not_stored,
+    superseding_trims_only_behind_a_proof_that_holds,
+    rows_are_kept_by_table_and_group,
     tells_its_listener_what_was_stored,
     closing_finishes_accepted_writes_and_refuses_more,
     reads_are_whole_while_appends_and_trims_go_on,

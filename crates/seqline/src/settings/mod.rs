@@ -59,6 +59,7 @@ struct ChannelRule {
     keep_last: Option<Option<u64>>,
     subscribe: Access,
     publish: Access,
+    presence: bool,
 }
 
 impl Settings {
@@ -116,7 +117,7 @@ impl Settings {
         };
         Policy {
             rules: self.rules().map(|(pattern, rule)| (pattern, retention(rule))).collect(),
-            taps: self.server.webhooks.iter().map(Webhook::tap).collect(),
+            taps: self.server.webhooks.iter().flat_map(Webhook::taps).collect(),
             ..self.policy.clone()
         }
     }
@@ -125,7 +126,12 @@ impl Settings {
         let mut config = self.server.clone();
         config.rules = self
             .rules()
-            .map(|(pattern, rule)| Rule { pattern, subscribe: rule.subscribe, publish: rule.publish })
+            .map(|(pattern, rule)| Rule {
+                pattern,
+                subscribe: rule.subscribe,
+                publish: rule.publish,
+                presence: rule.presence,
+            })
             .collect();
         config
     }

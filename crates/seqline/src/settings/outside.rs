@@ -15,6 +15,7 @@ pub(super) struct WebhookTable {
     pub(super) url: Option<Endpoint>,
     pub(super) secrets: Vec<SigningSecret>,
     pub(super) patterns: Vec<Pattern>,
+    pub(super) events: Option<Vec<String>>,
     pub(super) name: Option<String>,
     pub(super) pace: Pace,
 }
@@ -26,6 +27,15 @@ impl WebhookTable {
         ensure!(!self.patterns.is_empty(), "this webhook needs a `match`, such as \"room:*\" or \"*\"");
         let mut webhook = Webhook::new(url, self.secrets, self.patterns);
         (webhook.name, webhook.pace) = (self.name.unwrap_or(webhook.name), self.pace);
+        if let Some(events) = self.events {
+            let is_known = |event: &String| ["messages", "presence"].contains(&event.as_str());
+            ensure!(
+                !events.is_empty() && events.iter().all(is_known),
+                "this webhook's `events` may be \"messages\", \"presence\" or both"
+            );
+            [webhook.messages, webhook.presence] =
+                ["messages", "presence"].map(|name| events.iter().any(|event| event == name));
+        }
         Ok(webhook)
     }
 }

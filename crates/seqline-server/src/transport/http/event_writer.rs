@@ -88,6 +88,7 @@ impl Output for EventWriter {
                 }
                 self.text.push(&["event: ", name, "\ndata: {", fields, "\n\n"]);
             }
+            ("signal" | "presence", _) => self.text.push(&["event: ", name, "\ndata: {", fields, "\n\n"]),
             ("ping", _) => self.text.push(&["event: ping\ndata: {}\n\n"]),
             ("error", _) => self.end(serde_json::from_str(json).expect("an error frame is an error")),
             ("unsubscribed", _) => self.end(Error::new(ErrorCode::Forbidden, "access to a channel has ended")),

@@ -109,7 +109,13 @@ impl Wanted {
     /// The same request, as the body of `POST /v1/stream`.
     fn frames(&self) -> String {
         let subscribes = self.channels.iter().map(|(channel, &after)| {
-            Request::Subscribe(Subscribe { channel: channel.clone(), after, last: self.last, max_behind: None })
+            Request::Subscribe(Subscribe {
+                channel: channel.clone(),
+                after,
+                last: self.last,
+                max_behind: None,
+                presence: None,
+            })
         });
         let requests = [Request::Hello(Hello { token: self.token.clone(), ..Hello::default() })].into_iter();
         requests.chain(subscribes).map(|request| ClientFrame { request, reference: None }.encode() + "\n").collect()

@@ -15,6 +15,8 @@ use tungstenite::{
 use crate::Output;
 
 pub(super) const TEXT: u8 = 0x1;
+pub(super) const BINARY: u8 = 0x2;
+pub(super) const PING: u8 = 0x9;
 const CLOSE: u8 = 0x8;
 /// What the parser holds while idle.
 const IDLE_BUFFER: usize = 512;

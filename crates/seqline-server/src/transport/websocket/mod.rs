@@ -4,6 +4,7 @@ mod codec;
 #[cfg(feature = "echo")]
 pub(crate) mod echo;
 mod wire;
+pub(crate) mod yjs;
 
 use std::{
     sync::Arc,

@@ -3,21 +3,31 @@
 use seqline_protocol::Error;
 use tungstenite::Message;
 
-use super::codec::{Outgoing, Parser};
+use super::{
+    codec::{Outgoing, Parser},
+    yjs,
+};
 use crate::{
     Close, Output,
     connection::refuse,
+    document,
     transport::socket::{Closing, Wire, too_large},
 };
 
 pub(super) struct WebSocket {
     parser: Parser,
     pub(super) output: Outgoing,
+    /// The limit on a document, if the client is a stock one of Yjs and can't read frames.
+    yjs: Option<usize>,
 }
 
 impl WebSocket {
     pub(super) fn new(frame_size: usize, output_size: usize) -> Self {
-        Self { parser: Parser::new(frame_size), output: Outgoing::new(output_size) }
+        Self { parser: Parser::new(frame_size), output: Outgoing::new(output_size), yjs: None }
+    }
+
+    pub(super) fn speak_yjs(&mut self, document_size: usize) {
+        self.yjs = Some(document_size);
     }
 
     /// Ends the connection over what the parser found.
@@ -25,7 +35,9 @@ impl WebSocket {
         match error {
             // The client closed, and the parser has answered.
             tungstenite::Error::ConnectionClosed => {}
-            tungstenite::Error::Capacity(_) => return self.fail(too_large(self.parser.max_size())),
+            tungstenite::Error::Capacity(_) => {
+                return self.fail(self.yjs.map_or_else(|| too_large(self.parser.max_size()), document::too_large));
+            }
             tungstenite::Error::Utf8(_) => self.output.close(1007, "text that is not UTF-8"),
             _ => self.output.close(1002, "not the WebSocket protocol"),
         }
@@ -54,7 +66,10 @@ impl Wire for WebSocket {
 
     fn fail(&mut self, error: Error) -> Closing {
         let close = Close::after(&error);
-        refuse(&mut self.output, error.into());
+        match self.yjs {
+            Some(_) => yjs::deny(&mut self.output, &error),
+            None => refuse(&mut self.output, error.into()),
+        }
         self.close(close);
         Closing
     }

@@ -1,14 +1,12 @@
 //! Frames as lines on a stream of bytes, in both directions.
 
-use std::task::{Context, Poll};
-
 use seqline_protocol::Error;
 
 use crate::{
-    Close, Connection, Limits, Output,
+    Close, Limits, Output,
     connection::refuse,
     transport::{
-        socket::{Closing, Peer, Wire, too_large},
+        socket::{Closing, Wire, too_large},
         text::Text,
     },
 };
@@ -17,7 +15,7 @@ pub(super) struct Lines {
     /// The start of a line whose end hasn't come.
     partial: Vec<u8>,
     max_size: usize,
-    output: Text,
+    pub(super) output: Text,
 }
 
 impl Lines {
@@ -57,30 +55,4 @@ impl Wire for Lines {
     }
 
     fn close(&mut self, _: Close) {}
-}
-
-impl Peer<Lines> for Connection {
-    fn wants_input(&self, wire: &Lines) -> bool {
-        self.wants_input(&wire.output)
-    }
-
-    fn alive(&mut self) {
-        self.alive();
-    }
-
-    fn receive(&mut self, line: Vec<u8>, wire: &mut Lines) {
-        match str::from_utf8(&line).map(|text| text.trim_start_matches('\u{feff}').trim_ascii()) {
-            Ok("") => self.receive_other(line.len(), None),
-            Ok(json) => self.receive(json, &mut wire.output),
-            Err(_) => self.receive_other(line.len(), Some("a frame must be UTF-8")),
-        }
-    }
-
-    fn poll(&mut self, cx: &mut Context<'_>, wire: &mut Lines) -> Poll<Close> {
-        self.poll(cx, &mut wire.output)
-    }
-
-    fn hang_up(&mut self) {
-        self.hang_up(&mut Text::lines(usize::MAX));
-    }
 }

@@ -1,5 +1,6 @@
 //! WebTransport over HTTP/3, on a UDP port of its own: one bidirectional stream, with a frame on each line.
 
+mod datagrams;
 mod lines;
 
 use std::{io, net::UdpSocket, sync::Arc, time::Duration};
@@ -17,7 +18,7 @@ use wtransport::{
     tls::WEBTRANSPORT_ALPN,
 };
 
-use self::lines::Lines;
+use self::{datagrams::Session, lines::Lines};
 use super::socket::{LINGER, Socket};
 use crate::{
     Config, Connection,
@@ -29,6 +30,8 @@ use crate::{
 
 /// What may be on its way in each direction. QUIC's default would let a stalled reader hold megabytes.
 const WINDOW_BYTES: u32 = 256 << 10;
+/// The signals that may wait in each direction. Past it the oldest are dropped.
+const DATAGRAM_BYTES: usize = 32 << 10;
 
 pub(crate) struct Endpoint {
     quic: wtransport::Endpoint<endpoint_side::Server>,
@@ -92,9 +95,9 @@ fn quic(config: &Config) -> QuicTransportConfig {
     quic.max_idle_timeout(idle.try_into().ok()).keep_alive_interval(Some((idle / 3).min(Duration::from_secs(10))));
     quic.send_window(WINDOW_BYTES.into()).receive_window((2 * WINDOW_BYTES).into());
     quic.stream_receive_window(WINDOW_BYTES.into());
-    // HTTP/3 needs a few streams of its own, and WebTransport demands datagrams even where none is used.
+    // HTTP/3 needs a few streams of its own.
     quic.max_concurrent_bidi_streams(4_u8.into()).max_concurrent_uni_streams(8_u8.into());
-    quic.datagram_receive_buffer_size(Some(4 << 10));
+    quic.datagram_receive_buffer_size(Some(DATAGRAM_BYTES)).datagram_send_buffer_size(DATAGRAM_BYTES);
     quic
 }
 
@@ -113,7 +116,7 @@ async fn serve(node: Arc<Node>, incoming: IncomingSession, http_port: u16) {
     let Ok(Some((allowed, session, stream))) = timeout(node.config.limits.header_timeout, open).await else { return };
     let mut socket = Socket::new(stream, Lines::new(&node.config.limits));
     match allowed {
-        Ok(()) => socket.serve(Connection::new(node, Carrier::WebTransport, None)).await,
+        Ok(()) => socket.serve(Session::new(Connection::new(node, Carrier::WebTransport, None), session.clone())).await,
         // Browsers hide the status of a refused session, so the refusal has to come as a frame.
         Err(error) => socket.refuse(error).await,
     }

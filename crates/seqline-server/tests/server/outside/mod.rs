@@ -101,7 +101,7 @@ fn status(code: u16) -> Option<Response> {
 }
 
 fn asking(pattern: &str) -> Rule {
-    Rule { pattern: pattern.parse().unwrap(), subscribe: Access::Ask, publish: Access::Ask }
+    Rule { pattern: pattern.parse().unwrap(), subscribe: Access::Ask, publish: Access::Ask, presence: false }
 }
 
 fn request(server: &Listening, method: Method, path: &str) -> RequestBuilder {

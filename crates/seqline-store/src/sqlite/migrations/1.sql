@@ -62,6 +62,15 @@ CREATE TABLE backlog (
 -- The taps of the last start, which are those that the rest of the log is owed to after a crash.
 CREATE TABLE taps (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 
+-- What is no log, such as presence. Each table's user says what its rows mean.
+CREATE TABLE rows (
+    name  TEXT NOT NULL, -- the table's
+    grp   TEXT NOT NULL,
+    key   TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (name, grp, key)
+) STRICT, WITHOUT ROWID;
+
 -- One row.
 CREATE TABLE progress (
     heads_through INTEGER NOT NULL,

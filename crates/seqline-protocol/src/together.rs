@@ -1,0 +1,85 @@
+//! What clients share beside messages: signals, presence and documents.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Channel, Data, UserId};
+
+/// A volatile event, as others get it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signal {
+    /// Where it was sent.
+    pub channel: Channel,
+    /// Who sent it. Absent for the backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<UserId>,
+    /// What was sent.
+    pub data: Data,
+}
+
+/// A user who is present in a channel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Member {
+    /// Who.
+    pub user: UserId,
+    /// What their credential says of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub info: Option<Data>,
+    /// What they say of themselves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<Data>,
+}
+
+impl Member {
+    /// A member of these fields.
+    pub fn new(user: UserId, info: Option<Data>, state: Option<Data>) -> Self {
+        Self { user, info, state }
+    }
+}
+
+/// Who is in a channel: the whole list, or what has changed since the last frame.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Presence {
+    /// The channel.
+    pub channel: Channel,
+    /// Names the list as it is after this frame.
+    pub version: String,
+    /// How many are present, which may be more than the list holds.
+    pub count: usize,
+    /// The whole list, in place of the one before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub members: Option<Vec<Member>>,
+    /// Those who are new on the list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub joined: Vec<Member>,
+    /// Those whose `info` or `state` is new.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub updated: Vec<Member>,
+    /// Those who are off the list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left: Vec<UserId>,
+}
+
+/// A Yjs update, or a piece of one, on its way to the store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct DocUpdate {
+    /// The document's channel: `$doc:` and a channel's name.
+    pub channel: Channel,
+    /// The bytes, in base64.
+    pub update: String,
+    /// Where they belong, if they are a piece.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chunk: Option<Chunk>,
+}
+
+/// A piece's place in a large update.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Chunk {
+    /// The sender's name for the update.
+    pub id: String,
+    /// The bytes before this piece.
+    pub offset: usize,
+    /// The bytes of the whole update.
+    pub total: usize,
+}

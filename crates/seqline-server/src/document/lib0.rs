@@ -1,0 +1,82 @@
+//! The encoding that Yjs is built on: numbers of variable length, and bytes with their length before them.
+
+/// The bytes are not what they should be, and why.
+pub(crate) type Malformed = &'static str;
+
+const CUT_SHORT: Malformed = "it is cut short";
+/// The nesting of a value.
+const MOST_DEPTH: usize = 128;
+
+/// Takes from the front of some bytes. It trusts no length and allocates nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Reader<'a> {
+    pub(crate) fn byte(&mut self) -> Result<u8, Malformed> {
+        Ok(self.take(1)?[0])
+    }
+
+    /// Up to 53 bits, as JavaScript holds.
+    pub(crate) fn number(&mut self) -> Result<u64, Malformed> {
+        self.varint(53)
+    }
+
+    /// A count, a length or a clock: up to 31 bits, so that two can be added.
+    pub(crate) fn count(&mut self) -> Result<u32, Malformed> {
+        self.varint(31).map(|number| number as u32)
+    }
+
+    pub(crate) fn bytes(&mut self) -> Result<&'a [u8], Malformed> {
+        let length = self.count()?;
+        self.take(length as usize)
+    }
+
+    pub(crate) fn text(&mut self) -> Result<&'a str, Malformed> {
+        str::from_utf8(self.bytes()?).map_err(|_| "it has text that is not UTF-8")
+    }
+
+    /// Passes over one value of any type.
+    pub(super) fn value(&mut self, depth: usize) -> Result<(), Malformed> {
+        match self.byte()? {
+            120 | 121 | 126 | 127 => Ok(()),
+            125 => self.varint(63).map(drop),
+            124 => self.take(4).map(drop),
+            122 | 123 => self.take(8).map(drop),
+            119 => self.text().map(drop),
+            116 => self.bytes().map(drop),
+            117 | 118 if depth == MOST_DEPTH => Err("it has a value nested more than 128 levels deep"),
+            117 => (0..self.count()?).try_for_each(|_| self.value(depth + 1)),
+            118 => (0..self.count()?).try_for_each(|_| self.text().and_then(|_| self.value(depth + 1))),
+            _ => Err("it has a value of no known type"),
+        }
+    }
+
+    fn take(&mut self, length: usize) -> Result<&'a [u8], Malformed> {
+        self.0.split_off(..length).ok_or(CUT_SHORT)
+    }
+
+    fn varint(&mut self, bits: u32) -> Result<u64, Malformed> {
+        let mut number = 0;
+        for shift in (0..bits).step_by(7) {
+            let byte = self.byte()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 && number >> bits == 0 {
+                return Ok(number);
+            }
+        }
+        Err("it has a number that is too large")
+    }
+}
+
+pub(crate) fn put_number(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_number(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}

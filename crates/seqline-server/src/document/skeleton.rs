@@ -1,0 +1,158 @@
+//! Which list each of a document's blocks is in, and how deep that lies.
+//!
+//! With this an update is judged before it is applied. Deleting or freeing a type recurses into its children, in `yrs`
+//! and in every client, so a depth without limit would abort the server and spoil the document.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{
+    lib0::Malformed,
+    update::{Anchor, Block, Id, Update},
+};
+
+const MOST_DEPTH: u8 = 128;
+
+/// `None` for a block whose parent is gone.
+type Place = Option<List>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct List {
+    name: u64,
+    depth: u8,
+}
+
+#[derive(Default)]
+pub(super) struct Skeleton(HashMap<u64, Client>);
+
+#[derive(Default)]
+struct Client {
+    /// Every clock before this is known.
+    end: u32,
+    /// The first clock of each stretch that is in one place.
+    runs: Vec<(u32, Place)>,
+}
+
+/// What it takes to undo [`Skeleton::admit`]: each client's `end` and number of runs before.
+#[derive(Default)]
+pub(super) struct Undo(Vec<(u64, u32, usize)>);
+
+enum Refusal {
+    Lacks(Id),
+    Malformed(Malformed),
+}
+
+impl Skeleton {
+    /// Takes the blocks that are known out of an update.
+    pub(super) fn strip(&self, update: &mut Update<'_>) {
+        for (client, blocks) in &mut update.sections {
+            blocks.drain(..blocks.partition_point(|block| block.clocks.end <= self.end(*client)));
+        }
+    }
+
+    /// Learns a stripped update's blocks, and cuts off what builds on edits that are unknown. Answers whether the
+    /// update is still whole.
+    pub(super) fn admit(&mut self, update: &mut Update<'_>, undo: &mut Undo) -> Result<bool, Malformed> {
+        let (mut taken, mut stuck) = (HashMap::<u64, usize>::new(), HashSet::new());
+        for &first in update.sections.keys() {
+            // Each client on the stack waits for the one above it to pass a clock, and counts as stuck until then.
+            let mut stack = vec![(first, u32::MAX)];
+            if !stuck.insert(first) {
+                continue;
+            }
+            while let Some(&(client, wanted)) = stack.last() {
+                let next = taken.entry(client).or_default();
+                let Some(block) = update.sections[&client].get(*next).filter(|_| self.end(client) <= wanted) else {
+                    if self.end(client) > wanted {
+                        stuck.remove(&client);
+                    }
+                    stack.pop();
+                    continue;
+                };
+                match self.place(client, block) {
+                    Ok(place) => {
+                        self.push(client, block, place, undo);
+                        *next += 1;
+                    }
+                    Err(Refusal::Lacks(id)) if update.sections.contains_key(&id.0) && stuck.insert(id.0) => {
+                        stack.push(id)
+                    }
+                    Err(Refusal::Lacks(_)) => drop(stack.pop()),
+                    Err(Refusal::Malformed(problem)) => return Err(problem),
+                }
+            }
+        }
+
+        let mut is_whole = true;
+        for (client, blocks) in &mut update.sections {
+            is_whole &= blocks.drain(taken.get(client).copied().unwrap_or(0)..).len() == 0;
+        }
+        for (client, ranges) in &mut update.deletions {
+            let end = self.end(*client);
+            is_whole &= ranges.last().is_none_or(|last| last.end <= end);
+            ranges.retain(|range| range.start < end);
+            ranges.iter_mut().for_each(|range| range.end = range.end.min(end));
+        }
+        Ok(is_whole)
+    }
+
+    pub(super) fn undo(&mut self, undo: Undo) {
+        for (client, end, runs) in undo.0.into_iter().rev() {
+            if end == 0 {
+                self.0.remove(&client);
+            } else if let Some(client) = self.0.get_mut(&client) {
+                client.end = end;
+                client.runs.truncate(runs);
+            }
+        }
+    }
+
+    fn end(&self, client: u64) -> u32 {
+        self.0.get(&client).map_or(0, |client| client.end)
+    }
+
+    fn find(&self, (client, clock): Id) -> Result<Place, Refusal> {
+        let runs =
+            &self.0.get(&client).filter(|client| clock < client.end).ok_or(Refusal::Lacks((client, clock)))?.runs;
+        Ok(runs[runs.partition_point(|(start, _)| *start <= clock) - 1].1)
+    }
+
+    fn place(&self, client: u64, block: &Block) -> Result<Place, Refusal> {
+        let end = self.end(client);
+        let anchor = match block.anchor {
+            Anchor::Skip => return Err(Refusal::Lacks((client, end))),
+            _ if block.clocks.start > end => return Err(Refusal::Lacks((client, end))),
+            // Its start is known, so the rest follows that, whatever the block says.
+            Anchor::Between(_, right) if block.clocks.start < end => Anchor::Between(Some((client, end - 1)), right),
+            Anchor::In(..) if block.clocks.start < end => Anchor::Between(Some((client, end - 1)), None),
+            anchor => anchor,
+        };
+        let find = |id: Option<Id>| id.map_or(Ok(None), |id| self.find(id));
+        match anchor {
+            Anchor::Garbage | Anchor::Skip => Ok(None),
+            Anchor::Between(left, right) => match (find(left)?, find(right)?) {
+                (Some(left), Some(right)) if left != right => {
+                    Err(Refusal::Malformed("it has a block between two lists"))
+                }
+                (left, right) => Ok(left.or(right)),
+            },
+            Anchor::In(None, name) => Ok(Some(List { name, depth: 1 })),
+            Anchor::In(parent, name) => match find(parent)? {
+                Some(List { depth: MOST_DEPTH, .. }) => {
+                    Err(Refusal::Malformed("it nests types more than 128 levels deep"))
+                }
+                parent => Ok(parent.map(|parent| List { name, depth: parent.depth + 1 })),
+            },
+        }
+    }
+
+    fn push(&mut self, id: u64, block: &Block, place: Place, undo: &mut Undo) {
+        let client = self.0.entry(id).or_default();
+        if undo.0.last().is_none_or(|(last, ..)| *last != id) {
+            undo.0.push((id, client.end, client.runs.len()));
+        }
+        if client.runs.last().is_none_or(|(_, last)| *last != place) {
+            client.runs.push((client.end, place));
+        }
+        client.end = block.clocks.end;
+    }
+}

@@ -1,0 +1,150 @@
+//! `GET /v1/yjs/{channel}`: the protocol of stock `y-websocket` clients, translated to and from a connection's frames.
+
+mod awareness;
+mod interpreter;
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use axum::{
+    extract::{Query, Request, State, rejection::QueryRejection},
+    response::Response,
+};
+use seqline_protocol::{Channel, Error, ErrorCode, Signal};
+use serde::Deserialize;
+use tungstenite::Message;
+
+use self::interpreter::Interpreter;
+pub(super) use self::interpreter::deny;
+use super::{codec::Outgoing, handshake, open, wire::WebSocket};
+use crate::{
+    Close, Connection, Output,
+    api::{Failure, extract::Named, origin},
+    auth::Forwarded,
+    connection::Carrier,
+    node::Node,
+    signal,
+    transport::socket::Peer,
+};
+
+/// What a message may have beside its update.
+const ENVELOPE_BYTES: usize = 64 << 10;
+
+#[derive(Deserialize)]
+pub(crate) struct Params {
+    token: Option<String>,
+}
+
+struct Stock {
+    node: Arc<Node>,
+    connection: Connection,
+    interpreter: Interpreter,
+}
+
+/// The connection's output, as the client can read it.
+struct Translated<'a>(&'a mut Interpreter, &'a mut Outgoing);
+
+/// Open a document for a stock `y-websocket` client
+#[utoipa::path(
+    get,
+    path = "/v1/yjs/{channel}",
+    operation_id = "yjs",
+    security(),
+    params(("channel" = Channel, Path), ("token" = Option<String>, Query)),
+    responses((status = 101, description = "The sync and awareness protocols of Yjs.")),
+)]
+pub(crate) async fn upgrade(
+    State(node): State<Arc<Node>>,
+    channel: Result<Named<Channel>, Failure>,
+    params: Result<Query<Params>, QueryRejection>,
+    mut request: Request,
+) -> Result<Response, Failure> {
+    let Named(channel) = channel?;
+    let Query(Params { token }) = params.map_err(|_| Error::new(ErrorCode::BadRequest, "the query is malformed"))?;
+    let allowed = origin::check(&node.config, &request).map(|()| Forwarded::of(&node.config, request.headers()));
+    let (response, upgrade) = handshake(&mut request)?;
+    node.sockets.clone().spawn(async move {
+        let limits = &node.config.limits;
+        let Some(mut socket) = open(upgrade, limits.document_size + ENVELOPE_BYTES, limits.output_size).await else {
+            return;
+        };
+        socket.wire_mut().speak_yjs(limits.document_size);
+        match allowed {
+            Ok(forwarded) => {
+                let connection = Connection::new(node.clone(), Carrier::Yjs, forwarded);
+                let interpreter = Interpreter::new(channel.document(), token.filter(|token| !token.is_empty()));
+                socket.serve(Stock { node, connection, interpreter }).await;
+            }
+            Err(error) => socket.refuse(error).await,
+        }
+    });
+    Ok(response)
+}
+
+impl Stock {
+    /// Hands the connection what the interpreter has for it, and answers whether there was anything.
+    fn pass_on(&mut self, output: &mut Outgoing) -> bool {
+        let frames = self.interpreter.take_frames();
+        for frame in &frames {
+            self.connection.receive(frame, &mut Translated(&mut self.interpreter, output));
+        }
+        !frames.is_empty()
+    }
+}
+
+impl Peer<WebSocket> for Stock {
+    fn wants_input(&self, wire: &WebSocket) -> bool {
+        self.connection.wants_input(&wire.output)
+    }
+
+    fn alive(&mut self) {
+        self.connection.alive();
+    }
+
+    fn receive(&mut self, message: Message, wire: &mut WebSocket) {
+        if message.is_binary() || message.is_text() {
+            self.interpreter.hear(&message.into_data(), &mut wire.output);
+        }
+        if !self.pass_on(&mut wire.output) {
+            self.connection.receive_other(0, None);
+        }
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>, wire: &mut WebSocket) -> Poll<Close> {
+        loop {
+            self.pass_on(&mut wire.output);
+            let _ = self.connection.poll(cx, &mut Translated(&mut self.interpreter, &mut wire.output));
+            if let Some(close) = self.interpreter.ending() {
+                return Poll::Ready(close);
+            }
+            if !self.interpreter.has_frames() {
+                return Poll::Pending;
+            }
+        }
+    }
+
+    fn hang_up(&mut self) {
+        self.connection.hang_up(&mut Outgoing::new(usize::MAX));
+    }
+}
+
+/// Takes the client's cursor away from the others, who would otherwise show it for half a minute.
+impl Drop for Stock {
+    fn drop(&mut self) {
+        if let Some(((user, origin), (channel, data))) = self.connection.speaker().zip(self.interpreter.farewell()) {
+            tokio::spawn(signal::broadcast(&self.node, origin, Signal { channel, from: Some(user.clone()), data }));
+        }
+    }
+}
+
+impl Output for Translated<'_> {
+    fn frame(&mut self, json: &str) {
+        self.0.tell(json, self.1);
+    }
+
+    fn room(&self) -> usize {
+        self.1.room()
+    }
+}

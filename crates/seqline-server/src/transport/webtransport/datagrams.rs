@@ -1,0 +1,88 @@
+//! A connection on a WebTransport session: frames on its stream, and signals as datagrams where they fit.
+
+use std::task::{Context, Poll};
+
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use serde::Deserialize;
+use wtransport::datagram::Datagram;
+
+use super::lines::Lines;
+use crate::{
+    Close, Connection, Output,
+    transport::{socket::Peer, text::Text},
+};
+
+pub(super) struct Session {
+    connection: Connection,
+    quic: wtransport::Connection,
+    datagrams: BoxStream<'static, Datagram>,
+}
+
+struct Both<'a>(&'a mut Text, &'a wtransport::Connection);
+
+#[derive(Deserialize)]
+struct Tag<'a> {
+    r#type: &'a str,
+}
+
+impl Session {
+    pub(super) fn new(connection: Connection, quic: wtransport::Connection) -> Self {
+        let receive = async |quic: wtransport::Connection| Some((quic.receive_datagram().await.ok()?, quic));
+        Self { connection, datagrams: stream::unfold(quic.clone(), receive).fuse().boxed(), quic }
+    }
+}
+
+impl Peer<Lines> for Session {
+    fn wants_input(&self, wire: &Lines) -> bool {
+        self.connection.wants_input(&wire.output)
+    }
+
+    fn alive(&mut self) {
+        self.connection.alive();
+    }
+
+    fn receive(&mut self, line: Vec<u8>, wire: &mut Lines) {
+        match str::from_utf8(&line).map(|text| text.trim_start_matches('\u{feff}').trim_ascii()) {
+            Ok("") => self.connection.receive_other(line.len(), None),
+            Ok(json) => self.connection.receive(json, &mut wire.output),
+            Err(_) => self.connection.receive_other(line.len(), Some("a frame must be UTF-8")),
+        }
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>, wire: &mut Lines) -> Poll<Close> {
+        while self.wants_input(wire)
+            && let Poll::Ready(Some(datagram)) = self.datagrams.poll_next_unpin(cx)
+        {
+            // Datagrams have no order, so one may overtake `hello`, and nothing but a signal can do without.
+            let is_signal = |json: &&str| serde_json::from_str(json).is_ok_and(|tag: Tag<'_>| tag.r#type == "signal");
+            match str::from_utf8(&datagram).ok().filter(is_signal).filter(|_| self.connection.speaker().is_some()) {
+                Some(json) => self.connection.receive(json, &mut wire.output),
+                None => self.connection.receive_other(datagram.len(), None),
+            }
+        }
+        self.connection.poll(cx, &mut Both(&mut wire.output, &self.quic))
+    }
+
+    fn hang_up(&mut self) {
+        self.connection.hang_up(&mut Text::lines(usize::MAX));
+    }
+}
+
+impl Output for Both<'_> {
+    fn frame(&mut self, json: &str) {
+        self.0.frame(json);
+    }
+
+    fn volatile(&mut self, json: &str) {
+        if self.1.send_datagram(json).is_err() {
+            self.frame(json);
+        }
+    }
+
+    fn room(&self) -> usize {
+        self.0.room()
+    }
+}

@@ -1,0 +1,208 @@
+use base64::{Engine, prelude::BASE64_STANDARD};
+use seqline_store::Store;
+use seqline_testkit::{Faults, eventually, sign, token};
+use serde_json::{Value, json};
+use yrs::{
+    Doc, GetString, Map, MapPrelim, ReadTxn, StateVector, Text, Transact, TransactionMut, Update,
+    updates::decoder::Decode,
+};
+
+use super::news;
+use crate::world::{Client, ROOM, World};
+
+const DOC: &str = "$doc:room:a";
+
+fn edit(doc: &Doc, change: impl FnOnce(&mut TransactionMut<'_>)) -> Vec<u8> {
+    let mut transaction = doc.transact_mut();
+    change(&mut transaction);
+    transaction.commit();
+    transaction.encode_update_v1()
+}
+
+fn write(doc: &Doc, text: &str) -> Vec<u8> {
+    let field = doc.get_or_insert_text("text");
+    edit(doc, |transaction| field.push(transaction, text))
+}
+
+fn text_of(update: &[u8]) -> String {
+    let doc = Doc::new();
+    doc.transact_mut().apply_update(Update::decode_v1(update).unwrap()).unwrap();
+    doc.get_or_insert_text("text").get_string(&doc.transact())
+}
+
+/// `saved`, or the error's code.
+async fn send_with(client: &mut Client, update: &[u8], chunk: Value) -> String {
+    client
+        .send(json!({"type": "doc_update", "channel": DOC, "update": BASE64_STANDARD.encode(update), "chunk": chunk}));
+    let answer = news(client).await;
+    answer["code"].as_str().unwrap_or(if answer["cursor"].is_string() { "saved" } else { "held" }).into()
+}
+
+async fn send(client: &mut Client, update: &[u8]) -> String {
+    send_with(client, update, Value::Null).await
+}
+
+async fn load(world: &World) -> Vec<u8> {
+    let (mut client, mut update) = (world.alice().await, Vec::new());
+    client.send(json!({"type": "doc_sync", "channel": DOC}));
+    loop {
+        let frame = news(&mut client).await;
+        update.extend(BASE64_STANDARD.decode(frame["update"].as_str().unwrap_or_else(|| panic!("{frame}"))).unwrap());
+        if frame["cursor"].is_string() {
+            return update;
+        }
+    }
+}
+
+fn unmetered() -> World {
+    World::with(|config, _| (config.limits.frames_per_second, config.limits.frame_burst) = (1 << 30, 1 << 30))
+}
+
+#[tokio::test]
+async fn an_update_is_stored_once_and_before_others_get_it_apart_from_the_messages() {
+    let (world, doc) = (World::new(), Doc::new());
+    let (mut alice, mut bob) = (world.alice().await, world.sign_in(&token("bob")).await);
+    bob.subscribe(DOC, json!({})).await;
+    let (first, second) = (write(&doc, "hi 👋"), write(&doc, "!"));
+    assert_eq!([send(&mut alice, &first).await, send(&mut alice, &first).await], ["saved"; 2]);
+    assert_eq!(bob.next().await["data"], json!({"update": BASE64_STANDARD.encode(&first)}));
+    assert_eq!((world.store.stored(), &alice.subscribe(ROOM, json!({})).await["head"]), (1, &json!("0")));
+
+    world.store.set_faults(Faults { refuse: 1.0, ..Faults::default() });
+    assert_eq!(send(&mut alice, &second).await, "store_unavailable");
+    world.store.set_faults(Faults::default());
+    assert_eq!(text_of(&load(&world).await), "hi 👋");
+    assert_eq!(send(&mut alice, &second).await, "saved");
+    assert_eq!(text_of(&load(&world.restarted()).await), "hi 👋!");
+}
+
+#[tokio::test]
+async fn a_reader_may_read_and_show_a_cursor_but_not_edit() {
+    let world = World::new();
+    let mut reader = world.sign_in(&sign(&json!({"sub": "r", "exp": 4e9, "seqline": {"subscribe": [ROOM]}}))).await;
+    let mut alice = world.alice().await;
+    alice.subscribe(DOC, json!({})).await;
+    assert_eq!(send(&mut reader, &write(&Doc::new(), "no")).await, "forbidden");
+    assert_eq!(reader.ask(json!({"type": "doc_sync", "channel": DOC})).await["type"], "doc_state");
+    assert_eq!(reader.subscribe("$doc:room:b", json!({})).await["code"], "forbidden");
+    assert_eq!(reader.subscribe("$revocations", json!({})).await["code"], "bad_channel");
+    assert_eq!(alice.ask(json!({"type": "publish", "channel": DOC, "messages": []})).await["code"], "bad_channel");
+    reader.send(json!({"type": "signal", "channel": DOC, "data": 1}));
+    assert_eq!(alice.next().await["from"], "r");
+}
+
+#[tokio::test]
+async fn a_truncated_out_of_order_or_deeply_nested_update_fails_alone() {
+    let (world, doc) = (World::new(), Doc::new());
+    let mut alice = world.alice().await;
+    let [one, two, three] = ["a", "b", "c"].map(|text| write(&doc, text));
+    assert_eq!(send(&mut alice, &one).await, "saved");
+
+    let deep_value = [&[1, 1, 7, 0, 8, 1, 1, b'x', 1][..], &[117, 1].repeat(200_000), &[126, 0]].concat();
+    let nested = Doc::new();
+    let root = nested.get_or_insert_map("map");
+    let deep_types = edit(&nested, |it| _ = (0..129).fold(root, |map, _| map.insert(it, "k", MapPrelim::default())));
+    let vast_count = [1, 0xff, 0xff, 0xff, 0xff, 7, 7, 0];
+    for bad in [&two[..two.len() - 2], &deep_value, &deep_types, &vast_count, &[]] {
+        assert_eq!(send(&mut alice, bad).await, "bad_update");
+    }
+    assert_eq!(send(&mut alice, &three).await, "out_of_order");
+    assert_eq!(world.store.stored(), 1);
+    assert_eq!([send(&mut alice, &two).await, send(&mut alice, &three).await], ["saved"; 2]);
+    assert_eq!(text_of(&load(&world).await), "abc");
+}
+
+#[tokio::test]
+async fn what_can_be_placed_of_an_update_is_kept() {
+    let (world, mine, theirs) = (World::new(), Doc::new(), Doc::new());
+    let (_lost, later, own) = (write(&theirs, "x"), write(&theirs, "y"), write(&mine, "mine"));
+    assert_eq!(send(&mut world.alice().await, &yrs::merge_updates_v1([later, own]).unwrap()).await, "out_of_order");
+    assert_eq!(text_of(&load(&world).await), "mine");
+}
+
+#[tokio::test]
+async fn no_garbled_update_spoils_the_document() {
+    let (world, mut rng) = (unmetered(), fastrand::Rng::with_seed(9));
+    let (mut alice, mut taken) = (world.alice().await, 0);
+    for round in 0..40 {
+        let doc = Doc::with_client_id(rng.u64(1..100));
+        doc.transact_mut().apply_update(Update::decode_v1(&load(&world).await).unwrap()).unwrap();
+        let (text, map) = (doc.get_or_insert_text("text"), doc.get_or_insert_map("map"));
+        let good = edit(&doc, |it| {
+            text.insert(it, 0, "ab");
+            text.remove_range(it, 0, 1);
+            map.insert(it, (round % 5).to_string(), MapPrelim::default()).insert(it, "k", round);
+        });
+        for _ in 0..25 {
+            let mut bad = good.clone();
+            (0..rng.usize(1..3)).for_each(|_| {
+                bad[rng.usize(..good.len())] = rng.choice([rng.clone().u8(..), 0, 1, 2, 0x84, 0xc4]).unwrap()
+            });
+            let fate = send(&mut alice, &bad).await;
+            assert!(["saved", "bad_update", "out_of_order"].contains(&&*fate), "{fate}");
+            taken += usize::from(fate == "saved");
+        }
+    }
+    assert!((50..950).contains(&taken), "{taken}");
+    assert_eq!(text_of(&load(&world.restarted()).await), text_of(&load(&world).await));
+}
+
+#[tokio::test]
+async fn the_log_is_compacted_and_retention_takes_nothing() {
+    let world = World::with(|config, policy| {
+        (config.limits.frame_burst, policy.retention.keep_last) = (10_000, Some(1));
+    });
+    let (doc, mut alice, log) =
+        (Doc::new(), world.alice().await, ROOM.parse::<seqline_protocol::Channel>().unwrap().document());
+    for _ in 0..1000 {
+        assert_eq!(send(&mut alice, &write(&doc, "é")).await, "saved");
+    }
+    world.store.sweep().await.unwrap();
+    eventually("it is trimmed", async || world.store.bounds(vec![log.clone()]).await.unwrap()[0].floor.seq() > 500)
+        .await;
+    let loaded = load(&world.restarted()).await;
+    assert_eq!((text_of(&loaded), loaded.len() < 2100), ("é".repeat(1000), true));
+
+    world.store.delete(log).await.unwrap();
+    assert_eq!(text_of(&load(&world).await), "");
+}
+
+#[tokio::test]
+async fn a_large_update_travels_in_chunks_up_to_the_limit_and_deleting_always_works() {
+    let (world, doc) = (World::with(|config, _| config.limits.document_size = 2 << 20), Doc::new());
+    let (mut bob, update) = (world.sign_in(&token("bob")).await, write(&doc, &"x".repeat(1500 << 10)));
+    bob.subscribe(DOC, json!({})).await;
+    let piece = async |index: usize| {
+        let chunk = json!({"id": "big", "offset": index << 19, "total": update.len()});
+        send_with(&mut world.alice().await, update.chunks(1 << 19).nth(index).unwrap(), chunk).await
+    };
+    assert_eq!(
+        [piece(0).await, piece(2).await, piece(0).await, piece(1).await, piece(2).await],
+        ["held", "out_of_order", "held", "held", "saved"]
+    );
+    assert_eq!(bob.next().await["data"], json!({"stale": true}));
+    assert_eq!(load(&world).await, doc.transact().encode_diff_v1(&StateVector::default()));
+
+    let (mut alice, text) = (world.alice().await, doc.get_or_insert_text("text"));
+    assert_eq!(send_with(&mut alice, b"x", json!({"id": "a", "offset": 0, "total": 3 << 20})).await, "too_large");
+    let more = write(&Doc::new(), &"y".repeat(600 << 10));
+    assert_eq!(send(&mut alice, &more).await, "too_large");
+    assert_eq!(send(&mut alice, &edit(&doc, |it| text.remove_range(it, 0, 1 << 20))).await, "saved");
+    assert_eq!(send(&mut alice, &more).await, "saved");
+}
+
+#[tokio::test]
+async fn the_backend_reads_updates_and_deletes_over_http() {
+    let (server, doc) = (World::new().listen().await, Doc::new());
+    let (http, url) =
+        (reqwest::Client::builder().no_proxy().build().unwrap(), format!("{}/v1/channels/room:a/document", server.url));
+    let call =
+        async |request: reqwest::RequestBuilder| request.bearer_auth(seqline_testkit::API_KEY).send().await.unwrap();
+    let [one, _lost, three] = ["a", "b", "c"].map(|text| write(&doc, text));
+    for (body, status) in [(one, 200), (three, 409), (b"{}".to_vec(), 400)] {
+        assert_eq!(call(http.post(&url).body(body)).await.status(), status);
+    }
+    assert_eq!(text_of(&call(http.get(&url)).await.bytes().await.unwrap()), "a");
+    assert_eq!(call(http.delete(&url)).await.status(), 204);
+    assert_eq!(text_of(&call(http.get(&url)).await.bytes().await.unwrap()), "");
+}
