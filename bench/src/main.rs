@@ -53,12 +53,17 @@ fn main() -> Result<()> {
     if options.peers.is_empty() {
         options.peers = Peer::value_variants().to_vec();
     }
-    let names = options.peers.iter().filter_map(Peer::to_possible_value).map(|value| value.get_name().to_owned());
-    ensure!(Command::new("bench/peers/install").args(names).status()?.success(), "cannot install the peers");
+    let mut report = Report::default();
+    report.is_trial = options.time != 1.0;
+    let has_peers = options.scenarios.iter().any(|scenario| scenario.has_peers());
+    for name in options.peers.iter().filter(|_| has_peers).filter_map(Peer::to_possible_value) {
+        if !Command::new("bench/peers/install").arg(name.get_name()).status()?.success() {
+            report.fail(format!("cannot install {}", name.get_name()));
+        }
+    }
     fs::create_dir_all(process::FOLDER)?;
     process::prepare_generator()?;
 
-    let mut report = Report::default();
     for scenario in &options.scenarios {
         if let Err(error) = scenario.run(&options, &mut report) {
             report.fail(format!("{scenario:?}: {error:#}"));

@@ -12,6 +12,8 @@ pub(crate) struct Report {
     /// Each figure's runs, in the order of first appearance.
     figures: Vec<(Place, Vec<f64>)>,
     pub(crate) failures: Vec<String>,
+    /// Whether durations were shortened.
+    pub(crate) is_trial: bool,
 }
 
 impl Report {
@@ -33,9 +35,24 @@ impl Report {
     }
 
     pub(crate) fn median(&self, place: Place) -> Option<f64> {
-        let mut runs = self.figures.iter().find(|(other, _)| *other == place)?.1.clone();
-        runs.sort_by(f64::total_cmp);
-        Some((runs[runs.len() / 2] + runs[(runs.len() - 1) / 2]) / 2.0)
+        self.runs(place).cloned().map(median)
+    }
+
+    fn runs(&self, place: Place) -> Option<&Vec<f64>> {
+        self.figures.iter().find(|(other, _)| *other == place).map(|(_, runs)| runs)
+    }
+
+    /// The median of each round's ratio, since the machine drifts between rounds. `Err` if a run of either has failed.
+    fn ratio(&self, figure: Place, against: Option<Place>) -> Option<Result<f64, ()>> {
+        let has_failed =
+            |(table, row, _): Place| self.failures.iter().any(|it| it.starts_with(&format!("{table} / {row}:")));
+        if has_failed(figure) || against.is_some_and(has_failed) {
+            return Some(Err(()));
+        }
+        let Some(against) = against else { return self.median(figure).map(Ok) };
+        Some(Ok(median(
+            self.runs(figure)?.iter().zip(self.runs(against)?).map(|(ours, theirs)| ours / theirs).collect(),
+        )))
     }
 
     pub(crate) fn rows(&self, table: &str) -> Vec<&'static str> {
@@ -43,10 +60,13 @@ impl Report {
     }
 
     pub(crate) fn markdown(&self) -> String {
-        let mut text = String::from("| Measure | Result | Target | Met |\n|---|--:|--:|---|\n");
+        let mut text =
+            String::from(if self.is_trial { "A trial with shortened durations: nothing here counts.\n\n" } else { "" });
+        text.push_str("| Measure | Result | Target | Met |\n|---|--:|--:|---|\n");
         for target in TARGETS {
-            let divisor = target.against.map_or(Some(1.0), |place| self.median(place));
-            let Some(value) = self.median(target.figure).zip(divisor).map(|(figure, divisor)| figure / divisor) else {
+            let Some(ratio) = self.ratio(target.figure, target.against) else { continue };
+            let Ok(value) = ratio else {
+                let _ = writeln!(text, "| {} | | | **a run failed** |", target.name);
                 continue;
             };
             let (words, bound, met) = match target.bound {
@@ -79,6 +99,11 @@ impl Report {
         }
         names
     }
+}
+
+fn median(mut runs: Vec<f64>) -> f64 {
+    runs.sort_by(f64::total_cmp);
+    (runs[runs.len() / 2] + runs[(runs.len() - 1) / 2]) / 2.0
 }
 
 /// Three significant digits, which is more than repeats.

@@ -72,7 +72,9 @@ pub(super) fn broadcast(options: &Options, report: &mut Report) -> Result<()> {
         load.subscribers(1, 1000)?;
         let publishers = load.publishers(1)?;
         latency(&mut load, &publishers, 1000, 20, options.seconds(1.0))?;
-        latency(&mut load, &publishers, 1000, 20, options.seconds(6.0)).map(cells)
+        // A message's thousand deliveries go together, so a p99 with a target needs many messages.
+        let seconds = if matches!(peer, Peer::Seqline | Peer::Bun) { 30.0 } else { 6.0 };
+        latency(&mut load, &publishers, 1000, 20, options.seconds(seconds)).map(cells)
     })
 }
 
@@ -129,6 +131,8 @@ pub(super) fn publish(options: &Options, report: &mut Report) -> Result<()> {
         let ((many, busy), (one, _)) = (run(&publishers, 6.0)?, run(&publishers[..1], 1.0)?);
         Ok(vec![(MANY, many), (BUSY, 100.0 * busy), (ONE, one)])
     };
+    let syncs = |peer| matches!(peer, Peer::Seqline | Peer::OnRedis | Peer::JetStream | Peer::Redis);
+    compare(options, report, PUBLISH, syncs, |peer| measure(peer.start()?, None))?;
     if options.peers.contains(&Peer::Seqline) {
         // Random ids cost more the more of them there are, so a million are stored first.
         let server = Setup { random_ids: true, ..Setup::default() }.server()?;
@@ -138,6 +142,5 @@ pub(super) fn publish(options: &Options, report: &mut Report) -> Result<()> {
         let server = Setup { webhook: Some(webhook.address), ..Setup::default() }.server()?;
         report.add(PUBLISH, WITH_WEBHOOK, &measure(server, Some(&webhook))?);
     }
-    let syncs = |peer| matches!(peer, Peer::Seqline | Peer::OnRedis | Peer::JetStream | Peer::Redis);
-    compare(options, report, PUBLISH, syncs, |peer| measure(peer.start()?, None))
+    Ok(())
 }

@@ -33,7 +33,7 @@ impl Timed {
 
 /// The time that `each` clients of each channel take to subscribe afresh, and to catch up after `kill -9`.
 fn resume(folder: &Path, each: usize) -> Result<[Timed; 2]> {
-    let (setup, dialect) = (Setup::default(), Setup::default().dialect());
+    let (setup, dialect) = (Setup::default(), Setup::default().dialect().seqline.minted(CHANNELS * each));
     let process = setup.start(folder)?;
     let mut load = Load::new(process.address, &dialect)?;
     load.publishers(1)?;

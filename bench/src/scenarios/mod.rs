@@ -39,6 +39,11 @@ pub(crate) enum Scenario {
 }
 
 impl Scenario {
+    /// Whether it starts any program but Seqline.
+    pub(crate) fn has_peers(self) -> bool {
+        matches!(self, Self::FanOut | Self::Broadcast | Self::Memory | Self::Publish | Self::Rooms | Self::Costs)
+    }
+
     pub(crate) fn run(self, options: &Options, report: &mut Report) -> Result<()> {
         let measure = match self {
             Self::Scale => return history::scale(options, report),

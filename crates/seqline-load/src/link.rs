@@ -8,7 +8,7 @@ use mio::net::TcpStream;
 
 use crate::{
     Dialect, Event, Heard, Role, Writer,
-    payload::{MARKER, Stamp},
+    payload::{MARKER, Stamp, offset},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,15 +30,20 @@ pub(crate) struct Link {
     /// The start of an event whose end is in a later chunk.
     event: Vec<u8>,
     order: Order,
+    pub(crate) is_ready: bool,
 }
 
-/// The number that the next message must have, once one has come.
 #[derive(Default)]
-struct Order(Option<u32>);
+struct Order {
+    /// The number that the next message must have, once one has come.
+    next: Option<u32>,
+    /// The highest that the first may have: those published after the link was ready are all due.
+    latest_first: u32,
+}
 
 impl Order {
     fn take(&mut self, number: u32) -> Result<()> {
-        let due = self.0.replace(number + 1).unwrap_or(number);
+        let due = self.next.replace(number.wrapping_add(1)).unwrap_or(number.min(self.latest_first));
         ensure!(number == due, "message {number} came where {due} was due");
         Ok(())
     }
@@ -63,12 +68,29 @@ impl Link {
             }
             (None, None) => (Framing::Lines, dialect.open(&role, &mut out)),
         };
-        (Self { stream, role, out, framing, rest: Vec::new(), event: Vec::new(), order: Order::default() }, heard)
+        (
+            Self {
+                stream,
+                role,
+                out,
+                framing,
+                rest: Vec::new(),
+                event: Vec::new(),
+                order: Order::default(),
+                is_ready: heard != Heard::Nothing,
+            },
+            heard,
+        )
     }
 
     /// The number of the message that is due, once one has come.
     pub(crate) fn due(&self) -> Option<u32> {
-        self.order.0
+        self.order.next
+    }
+
+    /// Notes how many its channel has had, which counts until the link is ready.
+    pub(crate) fn published(&mut self, count: u32) {
+        self.order.latest_first = if self.is_ready { self.order.latest_first } else { count };
     }
 
     pub(crate) fn flush(&mut self) -> Result<()> {
@@ -170,8 +192,9 @@ impl Link {
     fn hear(&mut self, payload: &[u8], dialect: &dyn Dialect, on: &mut impl FnMut(Event)) -> Result<()> {
         let mut delivered = false;
         for stamp in memchr_iter(MARKER, payload).filter_map(|at| Stamp::decode(&payload[at + 1..])) {
-            self.order.take(stamp.number)?;
-            on(Event::Delivered { number: stamp.number, sent_us: stamp.sent_us });
+            let number = stamp.number.wrapping_sub(offset(self.role.channel));
+            self.order.take(number)?;
+            on(Event::Delivered { number, sent_us: stamp.sent_us });
             delivered = true;
         }
         if !delivered && !payload.is_empty() {
@@ -211,13 +234,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_gap_a_repeat_and_a_swap_are_all_noticed() {
+    fn a_gap_a_repeat_a_swap_and_a_late_start_are_all_noticed() {
         let check = |numbers: [u32; 3]| {
-            numbers.into_iter().try_fold(Order::default(), |mut order, number| order.take(number).map(|()| order))
+            numbers
+                .into_iter()
+                .try_fold(Order { next: None, latest_first: 5 }, |mut order, number| order.take(number).map(|()| order))
         };
         assert_eq!(
-            [[5, 6, 7], [5, 6, 8], [5, 6, 6], [5, 7, 6]].map(|numbers| check(numbers).is_ok()),
-            [true, false, false, false]
+            [[5, 6, 7], [5, 6, 8], [5, 6, 6], [5, 7, 6], [6, 7, 8]].map(|numbers| check(numbers).is_ok()),
+            [true, false, false, false, false]
         );
     }
 }

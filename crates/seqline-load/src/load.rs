@@ -9,7 +9,11 @@ use anyhow::{Context, Result, ensure};
 use mio::{Events, Interest, Poll, Token, net::TcpStream};
 use slab::Slab;
 
-use crate::{Dialect, Heard, Role, link::Link, payload::Stamp};
+use crate::{
+    Dialect, Heard, Role,
+    link::Link,
+    payload::{Stamp, offset},
+};
 
 /// Connections that are being set up at one time.
 const CONNECTING: usize = 256;
@@ -79,8 +83,11 @@ impl<'a> Load<'a> {
 
     /// Starts a connection, which will report [`Event::Ready`].
     pub fn open(&mut self, role: Role) -> Result<usize> {
-        let (mut stream, key) =
-            (TcpStream::connect(self.address).context("cannot open a connection")?, self.links.vacant_key());
+        let (mut stream, key) = (
+            TcpStream::connect(self.address)
+                .context("cannot open a connection; each is an open file, so see `ulimit -Hn`")?,
+            self.links.vacant_key(),
+        );
         stream.set_nodelay(true)?;
         self.poll.registry().register(&mut stream, Token(key), Interest::READABLE | Interest::WRITABLE)?;
         let (link, heard) =
@@ -137,12 +144,18 @@ impl<'a> Load<'a> {
 
     /// Publishes `count` messages in one request. All requests of one turn leave in one write.
     pub fn publish(&mut self, key: usize, channel: usize, count: usize) {
-        let sent_us = self.now_us();
+        self.publish_as_of(Instant::now(), key, channel, count);
+    }
+
+    /// Dates the messages by when they were due, so that a generator that is late hides no delay.
+    pub(crate) fn publish_as_of(&mut self, due: Instant, key: usize, channel: usize, count: usize) {
+        let sent_us = (due - self.started).as_micros() as u32;
         self.numbers.resize(self.numbers.len().max(channel + 1), 0);
         let first = self.numbers[channel];
         self.numbers[channel] += count as u32;
-        let payloads: Vec<_> =
-            (first..self.numbers[channel]).map(|number| Stamp { number, sent_us }.encode()).collect();
+        let payloads: Vec<_> = (first..self.numbers[channel])
+            .map(|number| Stamp { number: number.wrapping_add(offset(channel)), sent_us }.encode())
+            .collect();
         let link = &mut self.links[key];
         self.dialect.publish(&link.role, channel, &payloads, &mut link.out);
         self.dirty.push(key);
@@ -165,10 +178,14 @@ impl<'a> Load<'a> {
         for event in &self.events {
             let (key, link) = (event.token().0, &mut self.links[event.token().0]);
             if event.is_readable() || event.is_error() {
+                link.published(self.numbers.get(link.role.channel).copied().unwrap_or(0));
+                let mut is_ready = link.is_ready;
                 link.read(&mut self.buffer, self.dialect, &mut |event| {
+                    is_ready |= matches!(event, Event::Ready(_));
                     self.delivered += u64::from(matches!(event, Event::Delivered { .. }));
                     on(key, event);
                 })?;
+                link.is_ready = is_ready;
             }
             link.flush()?;
         }

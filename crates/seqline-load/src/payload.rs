@@ -11,6 +11,11 @@ pub(crate) struct Stamp {
     pub(crate) sent_us: u32,
 }
 
+/// What a channel's numbers are offset by on the wire, so that a message of another channel is out of order.
+pub(crate) fn offset(channel: usize) -> u32 {
+    (channel as u32).wrapping_mul(0x9e37_79b1)
+}
+
 impl Stamp {
     pub(crate) fn encode(self) -> String {
         format!(r#"{{"m":"~{:08x}{:08x}","text":"{:x<pad$}"}}"#, self.number, self.sent_us, "", pad = BYTES - 35)

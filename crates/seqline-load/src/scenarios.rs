@@ -102,7 +102,7 @@ impl<'p> Pacer<'p> {
         let now = Instant::now();
         while self.next <= now {
             let channel = self.published as usize % self.publishers.len();
-            load.publish(self.publishers[channel], channel, 1);
+            load.publish_as_of(self.next, self.publishers[channel], channel, 1);
             (self.published, self.next) = (self.published + 1, self.next + self.interval);
         }
         // The system waits in whole milliseconds, so the last one is spent polling.

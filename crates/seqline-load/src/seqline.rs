@@ -15,6 +15,8 @@ pub enum Credentials {
     ApiKey(String),
     /// As a user of its own, with a token signed by this secret.
     TokenSecret(String),
+    /// The same, with tokens from [`Seqline::minted`].
+    Tokens(Vec<String>),
 }
 
 /// Speaks Seqline's protocol.
@@ -42,6 +44,13 @@ pub struct Routed {
 }
 
 impl Seqline {
+    /// Makes the tokens of `count` subscribers now, so that a timed run doesn't.
+    #[must_use]
+    pub fn minted(self, count: usize) -> Self {
+        let tokens = (0..count).map(|index| self.token(&Role { index, subscribes: true, ..Role::default() }));
+        Self { subscribers: Credentials::Tokens(tokens.collect()), ..self }
+    }
+
     fn greeting(&self, role: &Role) -> Vec<String> {
         let channel = format!("{}{}", self.prefix, role.channel);
         let subscribe = role.subscribes.then(|| json!({"type": "subscribe", "channel": channel, "after": role.after}));
@@ -52,6 +61,7 @@ impl Seqline {
     fn token(&self, role: &Role) -> String {
         match if role.subscribes { &self.subscribers } else { &self.publishers } {
             Credentials::ApiKey(key) => key.clone(),
+            Credentials::Tokens(tokens) => tokens[role.index % tokens.len()].clone(),
             Credentials::TokenSecret(secret) => {
                 let channels = vec![format!("{}*", self.prefix).parse().expect("the prefix begins a channel's name")];
                 let user = format!("u{}", role.index).parse().expect("this is a user id");
