@@ -8,7 +8,7 @@ use seqline_load::{Credentials, Routed, Seqline};
 use super::Server;
 use crate::process::{self, Process, SERVER_CORE, pinned};
 
-const API_KEY: &str = "the-benchmarks-api-key-0123456789";
+pub(crate) const API_KEY: &str = "the-benchmarks-api-key-0123456789";
 pub(crate) const TOKEN_SECRET: &str = "the-benchmarks-token-secret-0123456789";
 const WEBHOOK_SECRET: &str = "whsec_dGhlIGJlbmNobWFyaydzIHdlYmhvb2sgc2VjcmV0";
 /// Users are still metered, but at rates that a benchmark can't reach.

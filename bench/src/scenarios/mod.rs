@@ -5,6 +5,7 @@ mod costs;
 mod history;
 mod strain;
 pub(crate) mod targets;
+mod together;
 
 use anyhow::Result;
 
@@ -30,6 +31,10 @@ pub(crate) enum Scenario {
     Cores,
     /// A healthy reader beside stalled ones and a flood.
     Isolation,
+    /// The frames of presence when 1,000 users join one channel.
+    Crowd,
+    /// Opening a document of 100,000 edits.
+    Documents,
     /// Redis's memory and time for a message, a dedupe record and a subscriber.
     Costs,
     /// The size of the browser SDK and of other clients.
@@ -49,6 +54,7 @@ impl Scenario {
             Self::Scale => return history::scale(options, report),
             Self::Soak => return strain::soak(options, report),
             Self::Costs => return costs::redis(options, report),
+            Self::Documents => return together::documents(options, report),
             Self::Bundles => return costs::bundles(report),
             Self::FanOut => compared::fan_out,
             Self::Broadcast => compared::broadcast,
@@ -56,6 +62,7 @@ impl Scenario {
             Self::Publish => compared::publish,
             Self::Rooms => compared::rooms,
             Self::Restart => history::restart,
+            Self::Crowd => together::crowd,
             Self::Cores => strain::cores,
             Self::Isolation => strain::isolation,
         };

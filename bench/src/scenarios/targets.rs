@@ -11,6 +11,8 @@ pub(super) const RESTART: &str = "Restart, 10,000 clients";
 pub(super) const SCALE: &str = "Stored";
 pub(super) const CORES: &str = "Batches of 20";
 pub(super) const ISOLATION: &str = "A healthy reader";
+pub(super) const PRESENCE: &str = "1,000 join one channel";
+pub(super) const DOCUMENT: &str = "Opening a document";
 pub(super) const COSTS: &str = "On Redis, the cost of";
 pub(super) const BUNDLES: &str = "Browser client";
 pub(super) const SOAK: &str = "Soak, after minute";
@@ -28,6 +30,8 @@ pub(super) const PINNED: &str = "One core";
 pub(super) const UNPINNED: &str = "Both, shared with the generator";
 pub(super) const ALONE: &str = "Alone";
 pub(super) const BESET: &str = "With 1,000 stalled readers and a flood";
+pub(super) const TYPED: &str = "Typed straight through";
+pub(super) const REVISED: &str = "With backspaces and jumps";
 pub(super) const RESIDENT: &str = "Resident MiB";
 
 pub(super) const DELIVERIES: &str = "Deliveries/s";
@@ -45,6 +49,11 @@ pub(super) const START: &str = "Start, ms";
 pub(super) const IDLE: &str = "Idle, MiB";
 pub(super) const PUBLISHES: &str = "Messages/s";
 pub(super) const CORES_USED: &str = "Cores used";
+pub(super) const FRAMES: &str = "Frames";
+pub(super) const MEGABYTES: &str = "MB";
+pub(super) const SECONDS: &str = "Until all have the list, s";
+pub(super) const EDITED: &str = "After 100,000 edits, ms";
+pub(super) const AT_ONCE: &str = "Written at once, ms";
 pub(super) const REDIS_BYTES: &str = "Bytes in Redis";
 pub(super) const REDIS_TIME: &str = "µs in Redis";
 pub(super) const NODE_TIME: &str = "µs in the node";
@@ -125,6 +134,19 @@ pub(crate) const TARGETS: &[Target] = {
         rows("Fan-out on Redis, against SQLite", (FAN_OUT, ON_REDIS, DELIVERIES), SEQLINE, AtLeast(0.8)),
         rows("Fan-out by SSE, against WebSocket", (FAN_OUT, Peer::Sse.name(), DELIVERIES), SEQLINE, AtLeast(0.5)),
         rows("Publishes with a webhook, against without", (PUBLISH, WITH_WEBHOOK, MANY), SEQLINE, AtLeast(0.8)),
+        Target {
+            name: "Frames when 1,000 join",
+            figure: (PRESENCE, SEQLINE, FRAMES),
+            against: None,
+            bound: AtMost(50_000.0),
+        },
+        columns(
+            "Opening a typed document, against one written at once",
+            (DOCUMENT, TYPED, EDITED),
+            AT_ONCE,
+            AtMost(2.0),
+        ),
+        columns("The same for a much revised one", (DOCUMENT, REVISED, EDITED), AT_ONCE, AtMost(2.0)),
         Target { name: "KB of the browser SDK", figure: (BUNDLES, "seqline", KB), against: None, bound: AtMost(15.0) },
     ]
 };

@@ -15,8 +15,9 @@ fn open(url: &str, user: &str, file: &Path) -> Result<Client, Error> {
 async fn sends_outlive_the_client_and_arrive_once_in_order() {
     let ((url, store), folder) = (serve().await, TempDir::new().unwrap());
     let file = folder.path().join("client.db");
-    store.set_faults(Faults { latency: PATIENCE, ..Faults::default() });
     let client = open(&url, "alice", &file).unwrap();
+    assert_eq!(client.subscribe(&room(), SubscribeOptions::default()).next().await, Some(Ok(Event::Live)));
+    store.set_faults(Faults { latency: PATIENCE, ..Faults::default() });
     let unanswered = client.send(&room(), data(1)).await.unwrap();
     eventually("the first is stored", async || store.stored() == 1).await;
     client.send(&room(), data(2)).await.unwrap();

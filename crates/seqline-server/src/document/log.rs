@@ -12,6 +12,8 @@ use crate::node::unavailable;
 
 /// A snapshot is due when the entries behind the last one cost this much, and a quarter of that one's size.
 const LEAST_TAIL: usize = 64 << 10;
+/// Once a document has come to rest, so much less is enough. Its next reader will have to load it.
+const RESTING_FACTOR: usize = 32;
 /// What an entry costs to read, beside its bytes.
 const ENTRY_BYTES: usize = 128;
 /// Subscribers are only told of a larger update, and fetch it in chunks.
@@ -42,6 +44,8 @@ pub(super) struct Follower {
     cleared: u64,
     snapshot_bytes: usize,
     tail_bytes: usize,
+    /// Nodes that only read leave compacting to those that write.
+    has_written: bool,
     /// Updates that were stored while a snapshot was made, and so come before what they build on.
     early: Vec<String>,
 }
@@ -65,6 +69,7 @@ impl Follower {
             cleared: 0,
             snapshot_bytes: 0,
             tail_bytes: 0,
+            has_written: false,
             early: Vec::new(),
         }
     }
@@ -119,11 +124,13 @@ impl Follower {
         self.replica.is_broken = false;
         self.catch_up().await.inspect_err(|_| self.replica.is_broken = true)?;
         self.replica.is_broken |= self.cursor.seq() < cursor.seq();
+        self.has_written = true;
         Ok(())
     }
 
-    pub(super) fn wants_snapshot(&self) -> bool {
-        self.tail_bytes > LEAST_TAIL.max(self.snapshot_bytes / 4) && !self.is_broken()
+    pub(super) fn wants_snapshot(&self, is_resting: bool) -> bool {
+        let cost = if is_resting { self.tail_bytes * RESTING_FACTOR } else { self.tail_bytes };
+        cost > LEAST_TAIL.max(self.snapshot_bytes / 4) && self.has_written && !self.is_broken()
     }
 
     /// Stores a snapshot, and trims the log behind it.

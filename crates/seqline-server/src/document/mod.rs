@@ -26,6 +26,8 @@ use crate::{
     node::{Node, shutting_down},
 };
 
+/// How long a document is unused before it counts as resting.
+const RESTING: Duration = Duration::from_secs(4);
 /// How long an unused replica is kept.
 const IDLE: Duration = Duration::from_secs(30);
 /// The bytes of an update in one frame, before base64.
@@ -58,7 +60,15 @@ struct Answer<'a> {
 }
 
 impl Documents {
+    /// Compacts documents that have come to rest, and frees those that are idle.
     pub(crate) fn tidy(&self) {
+        for (channel, (slot, _)) in self.0.lock().iter().filter(|(_, (_, used))| used.elapsed() > RESTING) {
+            if let Ok(slot) = slot.clone().try_lock_owned()
+                && slot.as_ref().is_some_and(|follower| follower.wants_snapshot(true))
+            {
+                tokio::spawn(compact(slot, channel.clone()));
+            }
+        }
         let idle: Vec<_> =
             self.0.lock().extract_if(|_, (slot, used)| used.elapsed() > IDLE && Arc::strong_count(slot) == 1).collect();
         if !idle.is_empty() {
@@ -128,7 +138,7 @@ pub(crate) async fn write(
             follower.store_update(&news, from).await?;
         }
         let cursor = follower.cursor;
-        if follower.wants_snapshot() {
+        if follower.wants_snapshot(false) {
             tokio::spawn(compact(slot, channel));
         }
         let lacking = "the update builds on edits that the server lacks; sync, and send all that it is missing";

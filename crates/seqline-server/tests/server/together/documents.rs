@@ -160,6 +160,13 @@ async fn the_log_is_compacted_and_retention_takes_nothing() {
     world.store.sweep().await.unwrap();
     eventually("it is trimmed", async || world.store.bounds(vec![log.clone()]).await.unwrap()[0].floor.seq() > 500)
         .await;
+    tokio::time::pause();
+    eventually("it is whole once at rest", async || {
+        let bounds = world.store.bounds(vec![log.clone()]).await.unwrap()[0];
+        bounds.head.seq() == bounds.floor.seq() + 1
+    })
+    .await;
+    tokio::time::resume();
     let loaded = load(&world.restarted()).await;
     assert_eq!((text_of(&loaded), loaded.len() < 2100), ("é".repeat(1000), true));
 

@@ -104,7 +104,7 @@ impl Dialer {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(error)) if error.code() == Some("NOAUTH") => "it wants a password; put one in the URL".into(),
             Ok(Err(error)) if error.is_connection_dropped() && !error.is_connection_refusal() && !self.url.tls => {
-                format!("{error}. If this never worked, it may speak TLS: the URL must then begin with rediss")
+                format!("{error}. If this never worked and it speaks TLS, the URL must begin with rediss")
             }
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("no answer in {:?} (redis.timeout)", self.timeout),

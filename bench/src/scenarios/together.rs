@@ -1,0 +1,179 @@
+//! The scenarios about working together: a crowd that joins one channel, and opening a document with a long past.
+
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    io::{Read, Write},
+    net::{SocketAddr, TcpStream},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use seqline_load::{Dialect, Heard, Load, Role, Seqline, Writer};
+use serde::Deserialize;
+use serde_json::json;
+use yrs::{Doc, GetString, Text, Transact, Update, updates::decoder::Decode};
+
+use super::targets::*;
+use crate::{
+    Options,
+    peers::seqline::{API_KEY, Setup},
+    process,
+    report::Report,
+};
+
+const CROWD: usize = 1000;
+const EDITS: usize = 100_000;
+/// Longer than a document rests before the end of its log is compacted.
+const REST: Duration = Duration::from_secs(8);
+
+/// One update for each keystroke, and the text in the end.
+type History = (Vec<Vec<u8>>, String);
+
+/// Counts the frames of presence, and keeps the size of each subscriber's list.
+struct Counting {
+    seqline: Seqline,
+    tally: RefCell<Tally>,
+}
+
+#[derive(Default)]
+struct Tally {
+    lists: HashMap<usize, usize>,
+    frames: usize,
+    bytes: usize,
+}
+
+#[derive(Deserialize)]
+struct Presence {
+    #[serde(default, alias = "members")]
+    joined: Vec<serde::de::IgnoredAny>,
+}
+
+impl Dialect for Counting {
+    fn path(&self, role: &Role) -> Option<String> {
+        self.seqline.path(role)
+    }
+
+    fn open(&self, role: &Role, out: &mut Writer) -> Heard {
+        self.seqline.open(role, out)
+    }
+
+    fn publish(&self, role: &Role, channel: usize, payloads: &[String], out: &mut Writer) {
+        self.seqline.publish(role, channel, payloads, out);
+    }
+
+    fn hear(&self, role: &Role, frame: &str, out: &mut Writer) -> Result<Heard> {
+        if !frame.starts_with(r#"{"type":"presence""#) {
+            return self.seqline.hear(role, frame, out);
+        }
+        let tally = &mut *self.tally.borrow_mut();
+        *tally.lists.entry(role.index).or_default() += serde_json::from_str::<Presence>(frame)?.joined.len();
+        (tally.frames, tally.bytes) = (tally.frames + 1, tally.bytes + frame.len());
+        Ok(Heard::Nothing)
+    }
+}
+
+pub(super) fn crowd(_: &Options, report: &mut Report) -> Result<()> {
+    let (folder, setup) = (process::folder()?, Setup::default());
+    std::fs::write(folder.path().join("seqline.toml"), "[[channels]]\nmatch = '*'\npresence = true\n")?;
+    let dialect = Counting { seqline: setup.dialect().seqline.minted(CROWD), tally: RefCell::default() };
+    let process = setup.start(folder.path())?;
+    let (mut load, started) = (Load::new(process.address, &dialect)?, Instant::now());
+    load.subscribers(1, CROWD)?;
+    while dialect.tally.borrow().lists.values().filter(|members| **members == CROWD).count() < CROWD {
+        ensure!(started.elapsed().as_secs() < 30, "somebody never had the whole list, each member once");
+        load.wait(|_, _| {})?;
+    }
+    let Tally { frames, bytes, .. } = dialect.tally.take();
+    let cells = [(FRAMES, frames as f64), (MEGABYTES, bytes as f64 / 1e6), (SECONDS, started.elapsed().as_secs_f64())];
+    report.add(PRESENCE, SEQLINE, &cells);
+    Ok(())
+}
+
+pub(super) fn documents(options: &Options, report: &mut Report) -> Result<()> {
+    let (folder, setup, edits) = (process::folder()?, Setup::default(), (EDITS as f64 * options.time) as usize);
+    let process = setup.start(folder.path())?;
+    let histories = [(TYPED, false), (REVISED, true)].map(|(row, revises)| (row, history(edits, revises)));
+    std::thread::scope(|scope| {
+        let write = |(index, (_, (updates, text))): (usize, &(_, History))| {
+            let at_once = Doc::new();
+            let field = at_once.get_or_insert_text("text");
+            let mut transaction = at_once.transact_mut();
+            field.push(&mut transaction, text);
+            send(process.address, &format!("once{index}"), &[transaction.encode_update_v1()])?;
+            send(process.address, &format!("edited{index}"), updates)
+        };
+        let writers: Vec<_> = histories.iter().enumerate().map(|history| scope.spawn(move || write(history))).collect();
+        writers.into_iter().try_for_each(|writer| writer.join().ok().context("a writer panicked")?)
+    })?;
+    std::thread::sleep(REST);
+    process.stop()?;
+
+    for _ in 0..5 * options.runs {
+        let process = setup.start(folder.path())?;
+        open(process.address, "unused", "")?;
+        for (index, (row, (_, text))) in histories.iter().enumerate() {
+            let [edited, once] = ["edited", "once"].map(|name| open(process.address, &format!("{name}{index}"), text));
+            report.add(DOCUMENT, row, &[(EDITED, edited?), (AT_ONCE, once?)]);
+        }
+    }
+    Ok(())
+}
+
+/// With revisions, a tenth of the keystrokes are backspaces, and the cursor jumps after every fifty or so.
+fn history(edits: usize, revises: bool) -> History {
+    let (doc, mut rng, mut cursor) = (Doc::with_client_id(1), fastrand::Rng::with_seed(1), 0);
+    let text = doc.get_or_insert_text("text");
+    let keystroke = |_| {
+        let mut transaction = doc.transact_mut();
+        if revises && rng.u8(..50) == 0 {
+            cursor = rng.u32(..=text.len(&transaction));
+        }
+        if revises && cursor > 0 && rng.u8(..10) == 0 {
+            cursor -= 1;
+            text.remove_range(&mut transaction, cursor, 1);
+        } else {
+            text.insert(&mut transaction, cursor, &rng.lowercase().to_string());
+            cursor += 1;
+        }
+        transaction.encode_update_v1()
+    };
+    let updates = (0..edits).map(keystroke).collect();
+    (updates, text.get_string(&doc.transact()))
+}
+
+fn send(address: SocketAddr, name: &str, updates: &[Vec<u8>]) -> Result<()> {
+    let (mut socket, _) = tungstenite::client(format!("ws://{address}/v1/ws"), TcpStream::connect(address)?)?;
+    socket.send(json!({"type": "hello", "token": API_KEY}).to_string().into())?;
+    socket.read()?;
+    for updates in updates.chunks(500) {
+        for update in updates {
+            let frame = json!({"type": "doc_update", "channel": format!("$doc:{name}"), "update": BASE64_STANDARD.encode(update)});
+            socket.write(frame.to_string().into())?;
+        }
+        socket.flush()?;
+        let mut saved = 0;
+        while saved < updates.len() {
+            let frame = socket.read()?.into_text()?;
+            ensure!(!frame.contains(r#""error""#), "the server said: {frame}");
+            saved += usize::from(frame.contains("doc_saved"));
+        }
+    }
+    Ok(())
+}
+
+/// The milliseconds from connecting to having the text, which is checked.
+fn open(address: SocketAddr, name: &str, expected: &str) -> Result<f64> {
+    let (started, mut stream, mut answer) = (Instant::now(), TcpStream::connect(address)?, Vec::new());
+    let request = format!("GET /v1/channels/{name}/document HTTP/1.0\r\nAuthorization: Bearer {API_KEY}\r\n\r\n");
+    stream.write_all(request.as_bytes())?;
+    stream.read_to_end(&mut answer)?;
+    let body = answer.windows(4).position(|bytes| bytes == b"\r\n\r\n").context("the answer has no body")? + 4;
+    let doc = Doc::new();
+    doc.transact_mut().apply_update(Update::decode_v1(&answer[body..])?)?;
+    let text = doc.get_or_insert_text("text").get_string(&doc.transact());
+    let took = started.elapsed();
+    ensure!(text == expected, "the document {name} has other text than was written");
+    Ok(took.as_secs_f64() * 1000.0)
+}
