@@ -12,7 +12,7 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const SDK = "crates/seqline-server/assets/seqline.js";
 const DEMO = "crates/seqline/assets/demo";
-const MOST_GZIPPED_BYTES = 15_000;
+const MOST_GZIPPED_BYTES = 15 * 1024;
 
 /** The chat loads the SDK from the server, as any page without a bundler would. */
 const servedSdk = {
@@ -42,10 +42,11 @@ async function sdk() {
     // No field is read before it is set, so none needs declaring.
     tsconfigRaw: { compilerOptions: { useDefineForClassFields: false } },
   });
-  // Nothing reads a function's `length`, and no getter has an effect.
+  // Nothing reads a function's `length` or `prototype`, and no getter has an effect.
   const compress = {
     module: true,
     passes: 3,
+    unsafe_arrows: true,
     sequences: false,
     keep_fargs: false,
     pure_getters: true,

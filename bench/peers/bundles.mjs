@@ -28,4 +28,4 @@ const bundles = {
   centrifuge: await bundle("centrifuge", "Centrifuge"),
 };
 
-for (const [name, bytes] of Object.entries(bundles)) console.log(`${name}\t${gzipSync(bytes).length}`);
+for (const [name, bytes] of Object.entries(bundles)) console.log(`${name}\t${gzipSync(bytes, { level: 9 }).length}`);

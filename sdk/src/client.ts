@@ -1,16 +1,19 @@
 import type { Channel } from "./channel/channel.js";
 import { Feeds } from "./channel/feeds.js";
 import { History } from "./channel/history.js";
+import { watch } from "./channel/watch.js";
 import { Clock } from "./connection/clock.js";
 import { Connection } from "./connection/connection.js";
 import type { ConnectionState } from "./connection/state.js";
 import type { Context } from "./context.js";
 import { Emitter } from "./emitter.js";
 import { SeqlineError } from "./error.js";
+import type { Hook } from "./hook.js";
 import { type SeqlineOptions, settingsFrom } from "./options.js";
 import { Outbox } from "./outbox/outbox.js";
 import type { Send } from "./outbox/send.js";
-import type { Delivery } from "./protocol/frames.js";
+import { byteLength } from "./protocol/codec.js";
+import { type Delivery, errorFrom, type Request } from "./protocol/frames.js";
 import { checkChannel, ownChannel } from "./protocol/names.js";
 import { Tab } from "./tabs/tab.js";
 import { dialerFor } from "./transport/dialer.js";
@@ -30,6 +33,7 @@ export interface SeqlineEvents {
 /** A client of one Seqline server, for one user. It connects by itself and stays connected until `close`. */
 export class Seqline {
   readonly #emitter = new Emitter<SeqlineEvents>();
+  readonly #context: Context;
   readonly #connection: Connection;
   readonly #feeds: Feeds;
   readonly #history: History;
@@ -43,12 +47,14 @@ export class Seqline {
     options ??= {};
     const context: Context = { ...settingsFrom(options), clock: new Clock(), report: this.#emitter.report };
 
+    this.#context = context;
     this.#feeds = new Feeds(context);
     this.#history = new History(context);
     this.#outbox = new Outbox(context, (send) => this.#emitter.emit("send", send));
     const onDelivery = (delivery: Delivery): void => {
-      this.#tab?.sharing?.share(delivery);
+      this.#tab?.sharing?.end?.share?.(delivery);
       this.#feeds.handle(delivery);
+      if (delivery.type === "error" && delivery.channel && !delivery.retry) context.report(errorFrom(delivery));
     };
     const onRole = (): void => {
       if (this.#wasLeader === this.isLeader) return;
@@ -72,7 +78,14 @@ export class Seqline {
       },
     });
     if (globalThis.document && globalThis.BroadcastChannel) {
-      const parts = { context, connection: this.#connection, outbox: this.#outbox, onDelivery, onRole };
+      const parts = {
+        context,
+        connection: this.#connection,
+        outbox: this.#outbox,
+        feeds: this.#feeds,
+        onDelivery,
+        onRole,
+      };
       this.#tab = new Tab(baseUrl(url).href, options.share ?? true, parts);
     }
     this.#wasLeader = this.isLeader;
@@ -102,15 +115,21 @@ export class Seqline {
   /** Throws `bad_channel` for a name that no channel can have. */
   channel<Data = unknown>(name: string): Channel<Data> {
     checkChannel(name);
-    const channel: Channel = {
-      name,
-      subscribe: (options) => this.#feeds.subscribe(name, options ?? {}),
-      watch: (refetch) => this.#feeds.watch(name, refetch),
-      send: (data, options) => this.#outbox.send(name, data, options?.ttlMs ?? undefined),
-      pending: () => this.#outbox.pending(name),
-      history: (options) => this.#history.read(name, options ?? {}),
+    return this.#open(name) as Channel<Data>;
+  }
+
+  /** For the package's other entries alone. */
+  get _hook(): Hook {
+    const { link, timeouts } = this.#context;
+    return {
+      user: this.#connection.user,
+      limits: link?.limits,
+      channel: <Data>(name: string) => this.#open(name) as Channel<Data>,
+      send: (frame, onAnswer) =>
+        onAnswer
+          ? link?.request(frame as Request, { timeoutMs: timeouts.requestMs, onAnswer, onOverdue: onAnswer })
+          : link?.write(frame),
     };
-    return channel as Channel<Data>;
   }
 
   /** Calls `handler` for each such event, until the returned function is called. */
@@ -136,5 +155,29 @@ export class Seqline {
   close(): void {
     this.#connection.close();
     this.#emitter.clear();
+  }
+
+  #open(name: string): Channel {
+    return {
+      name,
+      subscribe: (options) => this.#feeds.subscribe(name, options ?? {}),
+      watch: (refetch) => watch(this.#context, this.#feeds.listenTo(name), refetch),
+      send: (data, options) => this.#outbox.send(name, data, options?.ttlMs ?? undefined),
+      pending: () => this.#outbox.pending(name),
+      history: (options) => this.#history.read(name, options ?? {}),
+      signal: (data) => {
+        const { link, report } = this.#context;
+        const text = JSON.stringify(data);
+        // Through JSON, so that other tabs get just what other users do.
+        const frame = { type: "signal", channel: name, data: JSON.parse(text) } as const;
+        if (!link) return;
+        // The server would end the link for a frame that is too large to read.
+        if (byteLength(text) > link.limits.message_bytes) {
+          return report(new SeqlineError("too_large", "past limits.signal_size"));
+        }
+        link.write(frame);
+        this.#tab?.sharing?.post({ type: "signal", delivery: { ...frame, from: this.#connection.user } });
+      },
+    };
   }
 }

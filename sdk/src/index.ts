@@ -8,5 +8,5 @@ export type { ConnectionState } from "./connection/state.js";
 export { SeqlineError } from "./error.js";
 export type { SeqlineOptions } from "./options.js";
 export type { Outcome, Send, SendOptions } from "./outbox/send.js";
-export type { Message, Page } from "./protocol/message.js";
+export type { Message, Page, Signal } from "./protocol/message.js";
 export type { TransportName } from "./transport/transport.js";

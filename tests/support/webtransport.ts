@@ -25,6 +25,8 @@ export function borrowWebTransport(page: Page): void {
   class Borrowed {
     readonly ready: Promise<void>;
     readonly closed: Promise<unknown>;
+    /** Only the stream is relayed, so no signal is small enough, and one that the server sends this way is lost. */
+    readonly datagrams = { maxDatagramSize: 0, readable: new ReadableStream() };
     readonly #session: Promise<JSHandle<WebTransport>>;
 
     constructor(url: string, { serverCertificateHashes = [] }: WebTransportOptions) {

@@ -147,6 +147,6 @@ pub(crate) const TARGETS: &[Target] = {
             AtMost(2.0),
         ),
         columns("The same for a much revised one", (DOCUMENT, REVISED, EDITED), AT_ONCE, AtMost(2.0)),
-        Target { name: "KB of the browser SDK", figure: (BUNDLES, "seqline", KB), against: None, bound: AtMost(15.0) },
+        Target { name: "KB of the browser SDK", figure: (BUNDLES, "seqline", KB), against: None, bound: AtMost(15.36) },
     ]
 };

@@ -21,6 +21,11 @@ export interface Channel<Data = unknown> {
    * pages are included once they are loaded, each with a `send` event.
    */
   pending(): Send<Data>[];
+  /**
+   * Tells those who are subscribed now, this user's other tabs included. A signal may be dropped, and without a
+   * connection it always is. A refusal is an `error` event. Throws if `data` can't be written as JSON.
+   */
+  signal(data: unknown): void;
   /** Reads one page. Rejects with a `SeqlineError`, whose code is the reset reason if the cursor no longer holds. */
   history(options?: HistoryOptions): Promise<Page<Data>>;
 }

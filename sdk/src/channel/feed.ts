@@ -43,10 +43,11 @@ export class Feed {
     this.#restartBackoff = new Backoff(context.backoff);
   }
 
-  add(listener: Listener): void {
+  /** `anew` replaces the wire subscription, since only its start brings the whole presence list. */
+  add(listener: Listener, anew: unknown): void {
     this.#listeners.add(listener);
+    if (anew || this.#state.status === "idle") this.#subscribe();
     const state = this.#state;
-    if (state.status === "idle") this.#subscribe();
     if (state.status !== "subscribed") return;
     const follower = this.#follower(listener, state.sequencer);
     state.followers.set(listener, follower);
@@ -84,10 +85,12 @@ export class Feed {
     } else if (delivery.type === "reset") {
       // The frame names no head, and its lead may have left. Subscribing again gives each listener its own verdict.
       this.#restart();
+    } else if (delivery.type !== "unsubscribed") {
+      for (const listener of [...this.#listeners]) listener.hear(delivery);
     } else if (delivery.reason) {
       const error = new SeqlineError(delivery.reason, `access to ${this.#channel} has ended`);
       const listeners = [...this.#listeners];
-      for (const listener of listeners) this.remove(listener);
+      this.close();
       for (const listener of listeners) listener.ended(error);
     }
   }

@@ -1,11 +1,10 @@
 import type { Context } from "../context.js";
+import type { HookedOptions } from "../hook.js";
 import type { Delivery } from "../protocol/frames.js";
-import type { Message } from "../protocol/message.js";
 import { Feed } from "./feed.js";
 import { type Listen, Listener, type SubscribeOptions } from "./listener.js";
 import { subscribeWithLoad } from "./load.js";
 import { remembering } from "./remember.js";
-import { watch } from "./watch.js";
 
 /** The feeds of a client: one for each channel that has listeners. */
 export class Feeds {
@@ -21,7 +20,7 @@ export class Feeds {
   subscribe(channel: string, options: SubscribeOptions): () => void {
     const start = (listen: Listen, from: SubscribeOptions) =>
       from.load ? subscribeWithLoad(this.#context, listen, from) : listen(from).stop;
-    const listen = this.#listenTo(channel);
+    const listen = this.listenTo(channel);
     if (!options.remember) return start(listen, options);
 
     let stop = (): void => void this.#awaitingUser.delete(recall);
@@ -31,10 +30,6 @@ export class Feeds {
     if (this.#context.shelf || this.#context.link) recall();
     else this.#awaitingUser.add(recall);
     return () => stop();
-  }
-
-  watch(channel: string, refetch: (messages: Message[]) => unknown): () => void {
-    return watch(this.#context, this.#listenTo(channel), refetch);
   }
 
   handle(delivery: Delivery): void {
@@ -52,12 +47,12 @@ export class Feeds {
     for (const feed of this.#feeds.values()) feed.close();
   }
 
-  #listenTo(channel: string): Listen {
+  listenTo(channel: string): Listen {
     return (options, onStop) => {
       const feed = this.#feeds.get(channel) ?? new Feed(this.#context, channel, () => this.#feeds.delete(channel));
       this.#feeds.set(channel, feed);
       const listener = new Listener(channel, options, this.#context.report, onStop);
-      feed.add(listener);
+      feed.add(listener, (options as HookedOptions)._hear);
       return { listener, stop: () => feed.remove(listener) };
     };
   }

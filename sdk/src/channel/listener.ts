@@ -1,6 +1,7 @@
 import { guard, type Report, SeqlineError } from "../error.js";
-import type { WireMessage } from "../protocol/frames.js";
-import { type Message, seqOf } from "../protocol/message.js";
+import type { HookedOptions } from "../hook.js";
+import type { Volatile, WireMessage } from "../protocol/frames.js";
+import { type Message, type Signal, seqOf } from "../protocol/message.js";
 
 export interface Reset {
   /** `expired`, `rewound` or `too_far_behind`. Later versions may add more. */
@@ -34,6 +35,8 @@ export interface SubscribeOptions<Data = unknown> {
   onMessage?(message: Message<Data>): void;
   /** The message at `cursor` has been erased: drop it, if you hold it. `at` is this news's own place in the channel. */
   onErase?(cursor: string, at: string): void;
+  /** A signal from another client or tab. It has no order among messages, and is never replayed. */
+  onSignal?(signal: Signal): void;
   /** The subscription has reached the head: at first, and again after each reconnect or reset. */
   onLive?(): void;
   /** Continuity is lost. Without this handler a reset is an `error` event. */
@@ -60,7 +63,7 @@ export class Listener {
   onMoved: ((cursor: string) => void) | undefined;
   readonly last: number | undefined;
   readonly maxBehind: number | undefined;
-  readonly #handlers: SubscribeOptions;
+  readonly #handlers: HookedOptions;
   readonly #channel: string;
   readonly #report: Report;
   readonly #onStop: (() => void) | undefined;
@@ -102,6 +105,11 @@ export class Listener {
     if (!message.kind) this.#call(() => this.#handlers.onMessage?.(message));
     if (message.kind === "erase") this.#call(() => this.#handlers.onErase?.(message.target as string, message.cursor));
     this.onMoved?.(message.cursor);
+  }
+
+  hear(frame: Volatile): void {
+    if (frame.type === "signal") this.#call(() => this.#handlers.onSignal?.(frame));
+    else this.#call(() => this.#handlers._hear?.(frame));
   }
 
   reachedHead(): void {

@@ -106,7 +106,7 @@ export class Connection {
     const attempt: Attempt = { link, reusedToken };
     this.#attempt = attempt;
     this.#timer.start(this.#context.timeouts.connectMs, () =>
-      this.#lost(attempt, passingFault("timeout", "the server did not answer in time"), false),
+      this.#lost(attempt, passingFault("timeout", "the server did not answer in time")),
     );
   }
 
@@ -130,7 +130,7 @@ export class Connection {
     this.#enter({ status: "connected", since: earlier?.since ?? Date.now(), transport });
   }
 
-  #lost({ reusedToken, welcomedAt }: Attempt, cause: WireError, refused: boolean): void {
+  #lost({ reusedToken, welcomedAt }: Attempt, cause: WireError, refused?: boolean): void {
     this.#hangUp();
     const error = errorFrom(cause);
     const welcomed = welcomedAt !== undefined;

@@ -1,4 +1,5 @@
 import type {
+  Answer,
   AnswerTo,
   ClientFrame,
   Delivery,
@@ -10,6 +11,7 @@ import type {
   WireError,
 } from "../protocol/frames.js";
 import { Timer } from "../timer.js";
+import { isEnding } from "../transport/lines.js";
 import type { Dialer, TransportName } from "../transport/transport.js";
 import type { Heartbeat } from "./heartbeat.js";
 import { Requests, type Waiter } from "./requests.js";
@@ -19,7 +21,7 @@ export interface LinkEvents {
   onWelcome(welcome: Welcome): void;
   onDelivery(delivery: Delivery): void;
   /** The last event. `refused` means "don't come back as you are". */
-  onLost(cause: WireError, refused: boolean): void;
+  onLost(cause: WireError, refused?: boolean): void;
 }
 
 export function passingFault(code: string, message: string): WireError {
@@ -41,8 +43,8 @@ export class Link {
     this.#pipe.beat();
   };
   readonly #probeTimer = new Timer();
-  readonly #silent = (): void => this.#events.onLost(passingFault("timeout", "the server has gone silent"), false);
-  /** An error that answers no request explains the close that follows it. */
+  readonly #silent = (): void => this.#events.onLost(passingFault("timeout", "the server has gone silent"));
+  /** An error that is about no request and no channel explains the close that follows it. */
   #lastWords: WireError | undefined;
 
   constructor(dial: Dialer, hello: Hello, heartbeat: Heartbeat, events: LinkEvents) {
@@ -54,7 +56,7 @@ export class Link {
         heartbeat.heard();
         if (frame) this.#handle(frame);
       },
-      onClose: (why, refused = false) => events.onLost(this.#lastWords ?? passingFault("disconnected", why), refused),
+      onClose: (why, refused) => events.onLost(this.#lastWords ?? passingFault("disconnected", why), refused),
     });
   }
 
@@ -83,7 +85,7 @@ export class Link {
 
   #handle(frame: ServerFrame): void {
     this.#probeTimer.stop();
-    this.#lastWords = frame.type === "error" && frame.ref === undefined ? frame : undefined;
+    this.#lastWords = isEnding(frame) ? frame : undefined;
     switch (frame.type) {
       case "welcome":
         if (this.transport !== this.#pipe.transport) this.#requests.stop();
@@ -99,18 +101,10 @@ export class Link {
       case "pong":
         this.#requests.ponged();
         break;
-      case "message":
-      case "reset":
-      case "unsubscribed":
-        this.#events.onDelivery(frame);
-        break;
-      case "subscribed":
-      case "ack":
-      case "page":
-      case "error":
+      default:
         // One tab's subscription replaces that of all, so it is news to the others.
-        if (frame.type === "subscribed") this.#events.onDelivery(frame);
-        if (frame.ref !== undefined) this.#requests.answer(frame.ref, frame);
+        if (!frame.ref || frame.type === "subscribed") this.#events.onDelivery(frame as Delivery);
+        if (frame.ref) this.#requests.answer(frame.ref, frame as Answer);
     }
   }
 }

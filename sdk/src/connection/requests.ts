@@ -1,9 +1,9 @@
-import type { Answer } from "../protocol/frames.js";
+import { type Answer, isWhole } from "../protocol/frames.js";
 import { Timer } from "../timer.js";
 
 export interface Waiter<Expected = Answer> {
   timeoutMs: number;
-  /** Called at most once, even after `onOverdue`, and never once the link has ended. */
+  /** Called for each frame of the answer, even after `onOverdue`, and never once the link has ended. */
   onAnswer(answer: Expected): void;
   /** The time is up, and the server has shown that the request isn't merely still on its way. */
   onOverdue?(): void;
@@ -38,9 +38,11 @@ export class Requests {
   answer(ref: number, answer: Answer): void {
     const request = this.#waiting.get(ref);
     if (!request) return;
-    this.#waiting.delete(ref);
-    this.#late.delete(request.waiter);
-    request.timer.stop();
+    if (isWhole(answer)) {
+      this.#waiting.delete(ref);
+      this.#late.delete(request.waiter);
+      request.timer.stop();
+    }
     request.waiter.onAnswer(answer);
   }
 

@@ -1,7 +1,7 @@
 /** The frames of wire protocol 1, as docs/protocol.md defines them. */
 
 import { SeqlineError } from "../error.js";
-import type { Message } from "./message.js";
+import type { Message, Signal } from "./message.js";
 
 export interface WireError {
   code: string;
@@ -67,14 +67,50 @@ export interface ErrorFrame extends WireError {
   channel?: string;
 }
 
+export interface Member<Info = unknown, State = unknown> {
+  user: string;
+  /** What the user's token, or the backend, says of them. */
+  info?: Info;
+  /** What they say of themselves. */
+  state?: State;
+}
+
+export interface PresenceFrame {
+  type: "presence";
+  channel: string;
+  version: string;
+  count: number;
+  members?: Member[];
+  joined?: Member[];
+  updated?: Member[];
+  left?: string[];
+}
+
+export interface DocState {
+  type: "doc_state";
+  update: string;
+  /** Like `cursor`, only on the last frame of an answer. */
+  state_vector?: string;
+  cursor?: string;
+}
+
+export interface DocSaved {
+  type: "doc_saved";
+  cursor?: string;
+}
+
+/** A channel's frames that have no cursor. The error is the refusal of a signal or a presence state. */
+export type Volatile = ({ type: "signal" } & Signal) | PresenceFrame | (ErrorFrame & { channel: string });
+
 /** What the server says about a subscription without this tab having asked. */
 export type Delivery =
   | ({ type: "message" } & WireMessage)
   | Subscribed
+  | Volatile
   | { type: "reset"; channel: string }
   | { type: "unsubscribed"; channel: string; reason?: string };
 
-export type Answer = Subscribed | Ack | WirePage | ErrorFrame;
+export type Answer = Subscribed | Ack | WirePage | DocState | DocSaved | ErrorFrame;
 
 export type ServerFrame = (Welcome | Answer | Delivery | { type: "ping" } | { type: "pong" }) & { ref?: number };
 
@@ -86,20 +122,30 @@ export interface Outgoing {
 }
 
 export type Request =
-  | { type: "subscribe"; channel: string; after?: string; last?: number; max_behind?: number }
+  | { type: "subscribe"; channel: string; after?: string; last?: number; max_behind?: number; presence?: string }
   | { type: "history"; channel: string; after?: string; before?: string; limit?: number }
-  | { type: "publish"; channel: string; messages: Outgoing[] };
+  | { type: "publish"; channel: string; messages: Outgoing[] }
+  | { type: "doc_sync"; channel: string; state_vector?: string }
+  | { type: "doc_update"; channel: string; update: string; chunk?: { id: string; offset: number; total: number } };
 
 export type AnswerTo<Asked extends Request> =
-  { subscribe: Subscribed; history: WirePage; publish: Ack }[Asked["type"]] | ErrorFrame;
+  | { subscribe: Subscribed; history: WirePage; publish: Ack; doc_sync: DocState; doc_update: DocSaved }[Asked["type"]]
+  | ErrorFrame;
 
 export type ClientFrame = (
   | Request
   | Hello
   | { type: "auth"; token: string }
   | { type: "unsubscribe"; channel: string }
+  | { type: "signal"; channel: string; data: unknown }
+  | { type: "presence"; channel: string; state: unknown }
   | { type: "ping" | "pong" }
 ) & { ref?: number };
+
+/** Whether no more of this answer will follow. */
+export function isWhole(answer: Answer): boolean {
+  return answer.type !== "doc_state" || !!answer.cursor;
+}
 
 export function errorFrom({ code, message, retry }: WireError): SeqlineError {
   return new SeqlineError(code, message, { retry });

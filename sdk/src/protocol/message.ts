@@ -17,6 +17,14 @@ export interface Message<Data = unknown> {
   raw: string;
 }
 
+/** An event that matters only now. */
+export interface Signal<Data = unknown> {
+  channel: string;
+  /** The user who sent it. Absent for the backend. */
+  from?: string;
+  data: Data;
+}
+
 export interface Page<Data = unknown> {
   /** Oldest first. */
   messages: Message<Data>[];

@@ -33,4 +33,10 @@ export type Relayed =
   | { type: "delivery"; delivery: Delivery };
 
 export type Note =
-  Announcement | Call | (Relayed & { stateId: string }) | { type: "leave" } | { type: "written"; ended: Trace[] };
+  | Announcement
+  | Call
+  | (Relayed & { stateId: string })
+  | { type: "leave" }
+  | { type: "written"; ended: Trace[] }
+  /** To the server all tabs are one client, to which it echoes nothing. */
+  | { type: "signal"; delivery: Delivery };

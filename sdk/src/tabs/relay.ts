@@ -2,7 +2,7 @@
 
 import type { Waiter } from "../connection/requests.js";
 import type { Line } from "../context.js";
-import type { ClientFrame, Delivery, Limits, Request } from "../protocol/frames.js";
+import { type ClientFrame, type Delivery, isWhole, type Limits, type Request } from "../protocol/frames.js";
 import { newId } from "../protocol/names.js";
 import type { Relayed } from "./notes.js";
 
@@ -77,7 +77,7 @@ export function followingEnd(limits: Limits, post: Post, onDelivery: (delivery: 
       if (note.type !== "answer") return;
       const waiter = waiters.get(note.ref);
       if (!note.answer) return waiter?.onOverdue?.();
-      waiters.delete(note.ref);
+      if (isWhole(note.answer)) waiters.delete(note.ref);
       waiter?.onAnswer(note.answer);
     },
   };

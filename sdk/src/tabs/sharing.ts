@@ -1,3 +1,4 @@
+import type { Feeds } from "../channel/feeds.js";
 import type { Connection } from "../connection/connection.js";
 import type { ConnectionState } from "../connection/state.js";
 import type { Context } from "../context.js";
@@ -15,6 +16,7 @@ export interface Parts {
   context: Context;
   connection: Connection;
   outbox: Outbox;
+  feeds: Feeds;
   onDelivery(delivery: Delivery): void;
   /** `leading` may have changed. */
   onRole(): void;
@@ -22,13 +24,14 @@ export interface Parts {
 
 /** One tab's membership among those that share a connection, from joining them to leaving. */
 export class Sharing {
+  /** This tab's end of the shared link, while there is one. */
+  end: End | undefined;
   readonly #parts: Parts;
   readonly #me = newId(0);
   readonly #channel: BroadcastChannel;
   readonly #election: Election;
   /** Names the leader's present state. Empty while no leader is known. */
   #stateId = "";
-  #end: End | undefined;
   /** Notes are numbered, since Chromium drops those that come while a page is stopped, as at a breakpoint. */
   #posted = 0;
   #lastHeard = 0;
@@ -57,12 +60,8 @@ export class Sharing {
     if (connection.following) return;
     context.leaderSends = false;
     this.#stateId = newId(0);
-    this.#end = context.link &&= leadingEnd(context.link, this.#poster(), onDelivery);
+    this.end = context.link &&= leadingEnd(context.link, this.#poster(), onDelivery);
     this.announce();
-  }
-
-  share(delivery: Delivery): void {
-    this.#end?.share?.(delivery);
   }
 
   /** Has the leader do this, whichever tab that is. */
@@ -104,8 +103,9 @@ export class Sharing {
   }
 
   #take(from: string, note: Note): void {
-    const { connection, outbox } = this.#parts;
+    const { connection, outbox, feeds } = this.#parts;
     if (note.type === "written") outbox.ledger.refresh(note.ended);
+    else if (note.type === "signal") feeds.handle(note.delivery);
     else if (note.type === "lead") this.#hear(from, note);
     else if (note.type === "leave") {
       // What a page stores as it leaves, it has no time to tell of.
@@ -113,9 +113,9 @@ export class Sharing {
       if (from === this.#election.leaderId) {
         this.#election.vacate();
         this.#follow();
-      } else this.#end?.take(from, note);
+      } else this.end?.take(from, note);
     } else if ("stateId" in note) {
-      if (note.stateId === this.#stateId) this.#end?.take(from, note);
+      if (note.stateId === this.#stateId) this.end?.take(from, note);
     } else if (this.leading) {
       if (note.type === "wake") connection.wake();
       if (note.type === "reconnect") connection.reconnect();
@@ -150,9 +150,9 @@ export class Sharing {
     const { context, connection, onDelivery, onRole } = this.#parts;
     const { error, ...state } = announcement?.state ?? { status: "connecting" };
     this.#stateId = announcement?.stateId ?? "";
-    this.#end = announcement?.limits && followingEnd(announcement.limits, this.#poster(), onDelivery);
+    this.end = announcement?.limits && followingEnd(announcement.limits, this.#poster(), onDelivery);
     if (announcement?.limits) context.clock.sync(announcement.time);
-    connection.follow({ ...state, ...(error && { error: errorFrom(error) }) } as ConnectionState, this.#end);
+    connection.follow({ ...state, ...(error && { error: errorFrom(error) }) } as ConnectionState, this.end);
     onRole();
   }
 }

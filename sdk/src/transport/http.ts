@@ -81,7 +81,7 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
         else if (subscriptions.place(frame)) dropDownlink();
       }
       // A subscription lives for a moment on the uplink too, but what it brings there comes again on the downlink.
-      if (frame?.type !== "message" && frame?.type !== "reset") events.onFrame(frame);
+      if (!/message|reset|signal|presence/.test(frame?.type as string)) events.onFrame(frame);
     };
 
     const flush = (): void => {

@@ -27,5 +27,5 @@ export async function readLines(
 
 /** Where there are no close codes, an error about no request and no channel is what ends a connection. */
 export function isEnding(frame?: ServerFrame): frame is ServerFrame & { type: "error" } {
-  return frame?.type === "error" && frame.ref === undefined && !frame.channel;
+  return frame?.type === "error" && !frame.ref && !frame.channel;
 }

@@ -1,4 +1,4 @@
-import type { ClientFrame, Delivery, ServerFrame, Subscribed } from "../protocol/frames.js";
+import type { ClientFrame, ServerFrame, Subscribed } from "../protocol/frames.js";
 
 type Subscribe = ClientFrame & { type: "subscribe" };
 
@@ -17,7 +17,8 @@ export class Subscriptions {
     if (!asked || asked.ref !== ref) return false;
     // Once subscribed, a reader may be behind by its first load too.
     const max_behind = asked.max_behind === undefined ? undefined : asked.max_behind + (asked.last ?? 0);
-    this.byChannel.set(channel, { type: "subscribe", channel, after: cursor, max_behind });
+    // No list has the version "0", so the downlink begins with the whole of it.
+    this.byChannel.set(channel, { type: "subscribe", channel, after: cursor, max_behind, presence: "0" });
     return true;
   }
 
@@ -27,13 +28,13 @@ export class Subscriptions {
     const subscription = this.byChannel.get(frame.channel);
     if (!subscription || subscription.ref || (frame.type === "subscribed" && !frame.reset)) return undefined;
     if (frame.type === "message") subscription.after = frame.cursor;
+    if (frame.type === "presence") subscription.presence = frame.version;
     if (frame.type !== "subscribed" && frame.type !== "reset" && frame.type !== "error") return frame;
 
     const { channel } = subscription;
     this.byChannel.delete(channel);
     // A reset makes the client subscribe again, which is also the cure for a passing fault.
-    const ended: Delivery | false = frame.type === "error" &&
-      !frame.retry && { type: "unsubscribed", channel, reason: frame.code };
-    return ended || { type: "reset", channel };
+    if (frame.type === "error" && !frame.retry) return { type: "unsubscribed", channel, reason: frame.code };
+    return { type: "reset", channel };
   }
 }

@@ -1,4 +1,4 @@
-import { encode } from "../protocol/codec.js";
+import { decode, encode } from "../protocol/codec.js";
 import type { ClientFrame, ServerFrame } from "../protocol/frames.js";
 import { type Fetch, readRefusal } from "./exchange.js";
 import { isEnding, readLines } from "./lines.js";
@@ -21,15 +21,19 @@ export function webTransport(base: URL, fetch: Fetch, beatMs: number): Transport
     const { signal } = controller;
     let session: WebTransport | undefined;
     let writer: WritableStreamDefaultWriter | undefined;
+    let datagramWriter: WritableStreamDefaultWriter | undefined;
     let refused = false;
 
     // Whatever fails a write or the session also ends the read, which reports it.
     const ignore = (): void => {};
-    const write = (frame: ClientFrame): void =>
-      void writer?.write(new TextEncoder().encode(`${encode(frame)}\n`)).catch(ignore);
+    const write = (frame: ClientFrame): void => {
+      const bytes = new TextEncoder().encode(`${encode(frame)}\n`);
+      const fits = frame.type === "signal" && bytes.length <= (session as WebTransport).datagrams.maxDatagramSize;
+      ((fits && datagramWriter) || writer)?.write(bytes).catch(ignore);
+    };
     const onFrame = (frame?: ServerFrame): void => {
       if (frame?.type === "welcome") frame.heartbeat_ms = Math.min(frame.heartbeat_ms, beatMs);
-      if (frame) refused = isEnding(frame) && !frame.retry;
+      if (isEnding(frame)) refused = !frame.retry;
       if (!signal.aborted) events.onFrame(frame);
     };
 
@@ -51,6 +55,10 @@ export function webTransport(base: URL, fetch: Fetch, beatMs: number): Transport
       await session.ready;
       const stream = await session.createBidirectionalStream();
       writer = stream.writable.getWriter();
+      // A browser without this member sends its signals on the stream.
+      datagramWriter = session.datagrams.writable?.getWriter();
+      const take = (bytes: Uint8Array): void => onFrame(decode(new TextDecoder().decode(bytes)));
+      session.datagrams.readable.pipeTo(new WritableStream({ write: take })).catch(ignore);
       write({ ...hello, token: hello.token ?? ticket });
       await readLines(stream.readable, onFrame);
       return "the stream has ended";

@@ -1,0 +1,27 @@
+/**
+ * What the package's other entries need of a client. It is not for applications, and may change in any version.
+ * The served build shortens inner names, so only public ones and those of frames may cross here.
+ */
+
+import type { Channel } from "./channel/channel.js";
+import type { SubscribeOptions } from "./channel/listener.js";
+import type { Answer, ClientFrame, Limits, Volatile } from "./protocol/frames.js";
+
+export interface HookedOptions extends SubscribeOptions {
+  /** Hears refusals, and `presence`: a whole list comes before any change. */
+  _hear?(frame: Volatile): void;
+}
+
+/** True of the moment at which it was read. */
+export interface Hook {
+  user: string | undefined;
+  /** Present while there is a link. */
+  limits: Limits | undefined;
+  /** Takes reserved names too. */
+  channel<Data = unknown>(name: string): Channel<Data>;
+  /**
+   * Uses the link of whichever tab has one, and does nothing if none has. `onAnswer` gets each frame of the answer, and
+   * nothing when that is overdue. Any change of the client's state ends a request without a word.
+   */
+  send(frame: ClientFrame, onAnswer?: (answer?: Answer) => void): void;
+}
