@@ -22,10 +22,29 @@ const servedSdk = {
   },
 };
 
+/** The chat fetches the notepad's editor only when that is opened. */
+const servedNotepad = {
+  name: "served-notepad",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\.\/editor\.js$/ }, () => ({ path: "./notepad.js", external: true }));
+  },
+};
+
 async function bundle(entry, options) {
   const common = { bundle: true, minify: true, format: "esm", target: "es2022", write: false };
-  const { outputFiles } = await build({ entryPoints: [entry], ...common, ...options });
-  return outputFiles[0].text;
+  const { outputFiles, metafile } = await build({ entryPoints: [entry], metafile: true, ...common, ...options });
+  return outputFiles[0].text + (await notices(Object.keys(metafile.inputs)));
+}
+
+/** The licence of each package that has gone into a bundle, as a comment. */
+async function notices(inputs) {
+  const folders = new Set(inputs.flatMap((path) => path.match(/.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []));
+  let text = "";
+  for (const folder of [...folders].sort()) {
+    const { name, version } = JSON.parse(await readFile(`${folder}/package.json`, "utf8"));
+    text += `\n/*! ${name} ${version}\n\n${(await readFile(`${folder}/LICENSE`, "utf8")).trim()}\n*/\n`;
+  }
+  return text;
 }
 
 /**
@@ -60,7 +79,8 @@ async function sdk() {
 
 const files = {
   [SDK]: await sdk(),
-  [`${DEMO}/app.js`]: await bundle("demo/src/main.ts", { plugins: [servedSdk] }),
+  [`${DEMO}/app.js`]: await bundle("demo/src/main.ts", { plugins: [servedSdk, servedNotepad] }),
+  [`${DEMO}/notepad.js`]: await bundle("demo/src/notepad/editor.ts", { plugins: [servedSdk] }),
   [`${DEMO}/style.css`]: await bundle("demo/styles/index.css"),
   [`${DEMO}/index.html`]: await readFile("demo/index.html", "utf8"),
   [`${DEMO}/icon.svg`]: await readFile("demo/icon.svg", "utf8"),

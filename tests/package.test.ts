@@ -50,7 +50,7 @@ test("the client and the backend need no other package", async () => {
 });
 
 test("every entry under server-side rendering: nothing throws, connects or keeps the process alive", async () => {
-  install("react", "react-dom");
+  install("react", "react-dom", "yjs", "y-protocols");
   let connections = 0;
   const door = await FaultProxy.start(() => void connections++);
   onTestFinished(() => door.close());
@@ -60,6 +60,7 @@ test("every entry under server-side rendering: nothing throws, connects or keeps
     import "seqline";
     import { SeqlineProvider, useConnectionState, useMessages, useSeqline } from "seqline/react";
     import { Backend } from "seqline/server";
+    import "seqline/yjs";
 
     new Backend("${door.url}", "key");
     const Room = () => h("p", null, [useConnectionState().status, useMessages("room").entries.length, useSeqline()].join());
@@ -72,13 +73,17 @@ test("every entry under server-side rendering: nothing throws, connects or keeps
 });
 
 test("every entry brings its types, with the payload's", async () => {
-  install("react", "@types");
+  install("react", "@types", "yjs", "y-protocols");
   writeFileSync(
     join(app, "app.mts"),
     `import { Seqline } from "seqline";
     import { useMessages } from "seqline/react";
     import { Backend } from "seqline/server";
+    import { YjsProvider } from "seqline/yjs";
+    import { Doc } from "yjs";
 
+    // @ts-expect-error
+    new YjsProvider(new Seqline("/rt"), "room", new Doc()).state.error;
     // @ts-expect-error
     new Seqline("/rt").channel<number>("room").send("text");
     // @ts-expect-error

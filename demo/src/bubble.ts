@@ -1,7 +1,7 @@
 /** One line of the conversation: a stored message, or one of the user's own that is still on its way. */
 
 import type { Message, Send } from "seqline";
-import { element } from "./dom.js";
+import { element, hueOf } from "./dom.js";
 
 export interface Chat {
   text: string;
@@ -21,10 +21,8 @@ const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export function avatar(name: string): HTMLElement {
-  const letters = [...name];
-  const made = element("span", "avatar", letters[0]?.toUpperCase() ?? "");
-  const hue = letters.reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 0);
-  made.style.setProperty("--hue", String(hue));
+  const made = element("span", "avatar", [...name][0]?.toUpperCase() ?? "");
+  made.style.setProperty("--hue", String(hueOf(name)));
   made.ariaHidden = "true";
   return made;
 }

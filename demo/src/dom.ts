@@ -23,3 +23,8 @@ export function onSubmit(form: HTMLElement, handler: () => void): void {
     handler();
   });
 }
+
+/** A user's colour, the same for everybody. */
+export function hueOf(name: string): number {
+  return [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 0);
+}

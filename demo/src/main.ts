@@ -7,6 +7,7 @@ import { Chime } from "./chime.js";
 import { Conversation } from "./conversation.js";
 import { byId, onSubmit } from "./dom.js";
 import { CuttableSocket, cuttableFetch, showCutSwitch } from "./network.js";
+import { NotepadPanel } from "./notepad/panel.js";
 import { showPreview } from "./preview.js";
 import { showRoomList } from "./room-list.js";
 import { Saved } from "./saved.js";
@@ -28,6 +29,7 @@ const client = new Seqline(".", {
 const saved = new Saved(user);
 const conversation = new Conversation(client, user);
 const chime = new Chime(client, user, saved);
+const notepad = new NotepadPanel(client, user);
 const text = byId<HTMLInputElement>("text");
 const roomCalled = (name: string) => client.channel<Chat>(`room:${name}`);
 
@@ -48,6 +50,7 @@ client.on("error", (error) => {
 showRoomList(saved, {
   onOpen(name) {
     conversation.open(name, roomCalled(name));
+    notepad.turnTo(roomCalled(name).name);
     text.placeholder = `Message #${name}`;
     // On a phone, focus would raise the keyboard over the room that was just opened.
     if (matchMedia("(hover: hover)").matches) text.focus();

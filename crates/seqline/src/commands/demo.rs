@@ -14,12 +14,16 @@ use seqline_protocol::{Error, ErrorCode, Grants, UserId};
 use seqline_server::Config;
 use serde_json::{Value, json};
 
-const FILES: [(&str, &str, &str); 4] = [
+const FILES: [(&str, &str, &str); 5] = [
     ("/", "text/html; charset=utf-8", include_str!("../../assets/demo/index.html")),
     ("/app.js", "text/javascript; charset=utf-8", include_str!("../../assets/demo/app.js")),
+    ("/notepad.js", "text/javascript; charset=utf-8", include_str!("../../assets/demo/notepad.js")),
     ("/style.css", "text/css; charset=utf-8", include_str!("../../assets/demo/style.css")),
     ("/icon.svg", "image/svg+xml", include_str!("../../assets/demo/icon.svg")),
 ];
+
+/// The notepad's editor colours remote cursors with style attributes.
+const POLICY: &str = "default-src 'self'; connect-src 'self' ws: wss: https:; style-src-attr 'unsafe-inline'";
 
 pub(crate) fn routes(config: &Config) -> Router {
     let router = Router::new().route("/demo/token", post(sign_in)).with_state(Arc::from(config.token_secret.as_str()));
@@ -27,7 +31,7 @@ pub(crate) fn routes(config: &Config) -> Router {
         let headers = [
             (header::CONTENT_TYPE, content_type),
             (header::CACHE_CONTROL, "no-cache"),
-            (header::CONTENT_SECURITY_POLICY, "default-src 'self'; connect-src 'self' ws: wss: https:"),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
         ];
         router.route(path, get((headers, content)))
     })

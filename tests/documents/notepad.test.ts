@@ -1,0 +1,41 @@
+/** The chat's notepad, as the binary serves it. */
+
+import { expect, test } from "vitest";
+import type { ChatWindow } from "../support/browser.js";
+import { chatBrowser, LOBBY, startDemo } from "../support/chat.js";
+import { storedText } from "./editors.js";
+
+const { visit } = chatBrowser();
+
+async function openNotepad(chat: ChatWindow): Promise<void> {
+  await chat.page.click("#notepad-toggle");
+  await chat.page.waitForSelector("#notepad-editor >>> .cm-content");
+}
+
+/** The text, without the cursors that stand in it. */
+function written({ page }: ChatWindow): Promise<string> {
+  return page.$eval("#notepad-editor >>> .cm-content", (content) => {
+    const copy = content.cloneNode(true) as Element;
+    for (const extra of copy.querySelectorAll(".cm-ySelectionCaret, .cm-placeholder")) extra.remove();
+    return copy.textContent;
+  });
+}
+
+test("two users write together and see each other's cursor; the editor loads only when opened", async () => {
+  const server = await startDemo();
+  const [ana, bo] = [await visit(server, "<b>Ana</b>"), await visit(server, "Bo")];
+  const fetches = () => ana.page.evaluate(() => performance.getEntriesByName(`${location.origin}/notepad.js`).length);
+  expect(await fetches()).toBe(0);
+  await openNotepad(bo);
+  await openNotepad(ana);
+  expect(await fetches()).toBe(1);
+  await ana.page.keyboard.sendCharacter("Agenda 🎉");
+  await expect.poll(() => written(bo)).toBe("Agenda 🎉");
+  await expect.poll(() => bo.text("#notepad-editor >>> .cm-ySelectionInfo")).toBe("<b>Ana</b>");
+  await expect.poll(() => ana.text("#notepad-state")).toBe("Saved");
+  expect(await storedText(server, LOBBY, "notepad")).toBe("Agenda 🎉");
+
+  await ana.enter("#join-name", "other");
+  await expect.poll(() => written(ana)).toBe("");
+  await expect.poll(() => bo.texts("#notepad-editor >>> .cm-ySelectionInfo")).toEqual([]);
+});
