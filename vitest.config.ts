@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
@@ -23,6 +24,8 @@ export default defineConfig({
   resolve: { alias: [{ find: /^seqline(\/.+)?$/, replacement: `${SOURCE}$1/index.ts` }] },
   test: {
     projects: projects.map((test) => ({ extends: true, test })),
+    // By default two cores get one worker, and most tests spend their time waiting.
+    maxWorkers: Math.max(2, availableParallelism() - 1),
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 10 } },
