@@ -38,7 +38,7 @@ use crate::{
     auth::{Action, Forwarded, Identity, judge, revoked_on},
     hub::Bell,
     node::{Node, shutting_down},
-    presence,
+    presence::{self, Seat},
     signal::Origin,
 };
 
@@ -255,7 +255,7 @@ impl Connection {
         let Some(identity) = self.session.identity() else { return };
         let lost = self.subscriptions.channels().filter(|channel| is_lost(&self.node, identity, channel));
         for channel in lost.cloned().collect::<Vec<_>>() {
-            self.subscriptions.remove(&channel, &self.bell);
+            self.subscriptions.remove(&channel, &self.bell).into_iter().for_each(Seat::leave);
             let reason = Some(ErrorCode::Forbidden.to_string());
             send(output, None, Reply::Unsubscribed(Unsubscribed { channel, reason }));
         }
@@ -338,7 +338,9 @@ impl Connection {
             Done::Answers(frames) => frames.iter().for_each(|frame| output.frame(&frame.encode())),
             Done::Encoded(frames) => frames.iter().for_each(|frame| output.frame(frame)),
             Done::Unsubscribe(reference, channel) => {
-                self.subscriptions.remove(&channel, &self.bell);
+                let seat = self.subscriptions.remove(&channel, &self.bell);
+                // A poll unsubscribes only so that it won't be held, and its client goes on in the next request.
+                seat.filter(|_| self.carrier != Carrier::Poll).into_iter().for_each(Seat::leave);
                 confirm(output, reference, Reply::Unsubscribed(Unsubscribed { channel, reason: None }));
             }
             Done::Subscribe { reference, after, opened, allowed } => {

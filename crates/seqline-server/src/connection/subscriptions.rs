@@ -52,7 +52,7 @@ impl Subscriptions {
         }
         // The new lease comes first, so that the subscriber never seems to have left.
         let seat = enter().map(Box::new);
-        self.remove(&channel, bell);
+        self.remove(&channel, bell).into_iter().for_each(Seat::leave);
         let slot = self.slots.vacant_key();
         self.slots.insert(Subscription::new(opened, origin, bell.clone(), slot));
         self.by_channel.insert(channel, (slot, seat));
@@ -60,15 +60,17 @@ impl Subscriptions {
         Ok(())
     }
 
-    pub(super) fn remove(&mut self, channel: &Channel, bell: &Bell) {
-        let Some((slot, seat)) = self.by_channel.remove(channel) else { return };
-        seat.into_iter().for_each(|seat| seat.leave());
+    /// Gives back the subscriber's lease, for the caller to end with or without grace.
+    #[must_use]
+    pub(super) fn remove(&mut self, channel: &Channel, bell: &Bell) -> Option<Seat> {
+        let (slot, seat) = self.by_channel.remove(channel)?;
         self.slots.remove(slot);
         // The slot will be used again, so no trace of it may stay, not even in the bell.
         bell.collect(&mut self.ready);
         self.ready.retain(|&other| other != slot);
         self.off_ring.retain(|&other| other != slot);
         self.reading.take_if(|(other, _)| *other == slot);
+        seat.map(|seat| *seat)
     }
 
     pub(super) fn channels(&self) -> impl Iterator<Item = &Channel> {
