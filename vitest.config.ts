@@ -9,7 +9,7 @@ const END_TO_END = "tests/**/*.test.ts";
 const FOR_ONE_STORE = ["tests/{chaos,redis}/**", "tests/sqlite.test.ts", "tests/beside/{revoking,webhooks}.test.ts"];
 /** The suites that lean on the store the most, or on a backend. */
 const ON_BOTH_STORES =
-  "tests/{backend,documents/stock,documents/provider,identity,links,resuming,sending,beside/cookies,beside/deciding}.test.ts";
+  "tests/{backend,documents/stock,documents/provider,identity,links,presence,resuming,sending,beside/cookies,beside/deciding}.test.ts";
 
 /** `SEQLINE_TEST_STORE=redis npm test` runs all end-to-end suites on Redis, and nothing else. */
 const projects =

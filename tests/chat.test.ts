@@ -4,6 +4,7 @@ import { Backend } from "seqline/server";
 import { expect, test } from "vitest";
 import { range } from "../sdk/test/support/recorder.js";
 import { asChat, chatBrowser, LOBBY, startDemo } from "./support/chat.js";
+import { insist } from "./support/presence.js";
 import { API_KEY } from "./support/server.js";
 
 const { open, visit } = chatBrowser();
@@ -151,4 +152,20 @@ test("an erased message leaves an open chat and its preview, and a window that w
     expect(await window.drafts()).toEqual([]);
   }
   expect(await bob.texts("#messages .author")).toEqual(["alice"]);
+});
+
+test("the chat lists who is here, and says who is typing until they have sent it", async () => {
+  const server = await startDemo();
+  const [ana, bo] = [await visit(server, "<b>Ana"), await visit(server, "Bo")];
+  for (const window of [ana, bo]) await expect.poll(() => window.texts("#members bdi")).toEqual(["<b>Ana", "Bo"]);
+  await insist(
+    () => ana.page.type("#text", "a"),
+    () => bo.text("#typing"),
+  );
+  expect([await bo.text("#typing"), await ana.text("#typing")]).toEqual(["<b>Ana is typing…", ""]);
+  await ana.say("!");
+  await expect.poll(() => bo.messages()).toHaveLength(1);
+  expect(await bo.text("#typing")).toBe("");
+  await bo.enter("#join-name", "quiet");
+  await expect.poll(() => bo.texts("#members bdi")).toEqual(["Bo"]);
 });

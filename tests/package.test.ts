@@ -40,13 +40,14 @@ beforeAll(async () => {
 });
 afterAll(() => rmSync(app, { recursive: true }));
 
-test("the client and the backend need no other package", async () => {
+test("the client, presence and the backend need no other package", async () => {
   const output = await runModule(`
     import * as client from "seqline";
+    import * as presence from "seqline/presence";
     import * as server from "seqline/server";
-    console.log(typeof client.Seqline, typeof server.Backend, client.SeqlineError === server.SeqlineError);
+    console.log(typeof client.Seqline, typeof presence.Typing, typeof server.Backend, client.SeqlineError === server.SeqlineError);
   `);
-  expect(output).toBe("function function true\n");
+  expect(output).toBe("function function function true\n");
 });
 
 test("every entry under server-side rendering: nothing throws, connects or keeps the process alive", async () => {
@@ -58,18 +59,22 @@ test("every entry under server-side rendering: nothing throws, connects or keeps
     import { createElement as h, StrictMode } from "react";
     import { renderToString } from "react-dom/server";
     import "seqline";
-    import { SeqlineProvider, useConnectionState, useMessages, useSeqline } from "seqline/react";
+    import "seqline/presence";
+    import { SeqlineProvider, useConnectionState, useMessages, usePresence, useSeqline, useTyping } from "seqline/react";
     import { Backend } from "seqline/server";
     import "seqline/yjs";
 
     new Backend("${door.url}", "key");
-    const Room = () => h("p", null, [useConnectionState().status, useMessages("room").entries.length, useSeqline()].join());
+    const Room = () => h("p", null, [
+      useConnectionState().status, useMessages("room").entries.length, useSeqline(),
+      usePresence("room", "away").count, useTyping("room").users.length,
+    ].join());
     const token = () => console.log("a token was asked for");
     for (const url of ["${door.url}", "/relative"]) {
       console.log(renderToString(h(StrictMode, null, h(SeqlineProvider, { url, user: "alice", token }, h(Room)))));
     }
   `);
-  expect([output, connections]).toEqual(["<p>connecting,0,</p>\n".repeat(2), 0]);
+  expect([output, connections]).toEqual(["<p>connecting,0,,0,0</p>\n".repeat(2), 0]);
 });
 
 test("every entry brings its types, with the payload's", async () => {
@@ -77,6 +82,7 @@ test("every entry brings its types, with the payload's", async () => {
   writeFileSync(
     join(app, "app.mts"),
     `import { Seqline } from "seqline";
+    import { Presence } from "seqline/presence";
     import { useMessages } from "seqline/react";
     import { Backend } from "seqline/server";
     import { YjsProvider } from "seqline/yjs";
@@ -86,6 +92,8 @@ test("every entry brings its types, with the payload's", async () => {
     new YjsProvider(new Seqline("/rt"), "room", new Doc()).state.error;
     // @ts-expect-error
     new Seqline("/rt").channel<number>("room").send("text");
+    // @ts-expect-error
+    new Presence<unknown, number>(new Seqline("/rt"), "room").setState("text");
     // @ts-expect-error
     useMessages<number>("room").entries[0]?.data.length;
     // @ts-expect-error

@@ -1,17 +1,19 @@
 /** `seqline/react` in Chromium, on React's development build under StrictMode. Any warning of React's fails a test. */
 
+import { Typing } from "seqline/presence";
 import { expect, test } from "vitest";
 import { range } from "../sdk/test/support/recorder.js";
 import type { AppProps } from "./pages/react.js";
 import { site } from "./pages/site.js";
-import { network, ROOM } from "./support/scene.js";
+import { attend, insist, WITH_PRESENCE } from "./support/presence.js";
+import { join, network, ROOM } from "./support/scene.js";
 import { mintToken } from "./support/server.js";
 
 const openWindow = site("react.tsx");
 
 /** Alice, live in a room that already had `history`. */
 async function setUp(history: unknown[], { lists = ["one"], hydrated = false } = {}) {
-  const [{ server, proxy }, { openTab }] = await Promise.all([network(), openWindow()]);
+  const [{ server, proxy }, { openTab }] = await Promise.all([network(WITH_PRESENCE), openWindow()]);
   const tab = await openTab();
   if (history.length > 0) await server.publish(ROOM, history);
   const alice = { url: proxy.url, user: "alice", token: mintToken("alice"), channel: ROOM, lists };
@@ -109,4 +111,25 @@ test("another channel starts with its own messages, on the same connection", asy
   await show({ channel: "room:other" });
   await expect.poll(texts("p")).toBe("there");
   expect(proxy.links).toHaveLength(1);
+});
+
+test("the member list follows the state that is passed and the channel, and typing shows both ways", async () => {
+  const { server, tab, show, texts } = await setUp([]);
+  const { client } = join(server, "bob");
+  const typing = new Typing(client, ROOM);
+  attend(client, { state: "out" });
+  for (const mood of ["glad", "sad"]) {
+    await show({ mood });
+    await expect.poll(texts("b")).toBe(`alice ${mood},bob out`);
+  }
+  await insist(
+    () => tab.type("input", "a"),
+    () => typing.users.includes("alice"),
+  );
+  await insist(
+    () => typing.typed(),
+    async () => (await texts("i")()) === "bob",
+  );
+  await show({ mood: "sad", channel: "room:other" });
+  await expect.poll(texts("aside")).toBe("alice sad");
 });

@@ -4,6 +4,7 @@ import { Seqline, type TransportName } from "seqline";
 import { showConnection } from "./banner.js";
 import { avatar, type Chat } from "./bubble.js";
 import { Chime } from "./chime.js";
+import { showCompany } from "./company.js";
 import { Conversation } from "./conversation.js";
 import { byId, onSubmit } from "./dom.js";
 import { CuttableSocket, cuttableFetch, showCutSwitch } from "./network.js";
@@ -27,6 +28,7 @@ const client = new Seqline(".", {
   fetch: cuttableFetch,
 });
 const saved = new Saved(user);
+const joinCompany = showCompany(client, user);
 const conversation = new Conversation(client, user);
 const chime = new Chime(client, user, saved);
 const notepad = new NotepadPanel(client, user);
@@ -49,6 +51,7 @@ client.on("error", (error) => {
 
 showRoomList(saved, {
   onOpen(name) {
+    joinCompany(roomCalled(name).name);
     conversation.open(name, roomCalled(name));
     notepad.turnTo(roomCalled(name).name);
     text.placeholder = `Message #${name}`;

@@ -2,6 +2,7 @@
 
 import { expect, test } from "vitest";
 import fixtures from "../../tests/fixtures/wire.json" with { type: "json" };
+import { Presence, Typing } from "../src/presence/index.js";
 import { decode, encode } from "../src/protocol/codec.js";
 import type { ClientFrame } from "../src/protocol/frames.js";
 import { listen } from "./support/recorder.js";
@@ -20,7 +21,7 @@ async function inLobby() {
   const server = new ScriptedServer();
   server.onNext("hello", reply(says.welcome));
   const { client } = await connected({ token: asks.hello.token, user: asks.hello.user }, server);
-  return { server, lobby: client.channel("room:lobby") };
+  return { server, client, lobby: client.channel("room:lobby") };
 }
 
 test.each(Object.entries(asks))("encodes %s", (_name, fixture) => {
@@ -67,4 +68,18 @@ test("understands the pinned ack, page and error", async () => {
     { value: { messages: says.page.messages, cursor: says.page.cursor, head: says.page.head, more: true } },
     { reason: { code: "forbidden", message: says.error.message, retry: false } },
   ]);
+});
+
+test("signals and is present in the pinned frames", async () => {
+  const { server, client, lobby } = await inLobby();
+  const typing = new Typing(client, lobby.name);
+  await pass();
+  server.onNext("subscribe", reply(says.subscribed, says.presence_list, says.presence_change, says.signal));
+  const presence = new Presence(client, lobby.name, { state: asks.presence.state });
+  typing.typed();
+  await pass();
+
+  expect([server.received("signal"), server.received("presence")]).toEqual([[asks.signal], [asks.presence]]);
+  expect(presence.roster.members).toEqual([...says.presence_change.updated, ...says.presence_change.joined]);
+  expect(typing.users).toEqual([says.signal.from]);
 });

@@ -11,9 +11,10 @@ export const SIGNING_KEY = Buffer.from("a-signing-key-that-only-tests-use").toSt
 
 /** A question or a webhook's request, loosely. */
 export interface Call {
-  type: "sign_in" | "subscribe" | "publish" | "messages";
+  type: "sign_in" | "subscribe" | "publish" | "messages" | "presence";
   channels: string[];
   messages: Message[];
+  events: { user: string; event: string; cursor: string }[];
   headers: IncomingHttpHeaders;
 }
 
@@ -75,6 +76,8 @@ export class Application {
         return { results: messages.map(({ data }) => ({ allow: data !== "buy now", reason: "No adverts" })) };
       case "messages":
         this.kept.push(...messages);
+        return {};
+      case "presence":
         return {};
     }
   }

@@ -3,7 +3,7 @@
 import { StrictMode, useEffect, useLayoutEffect } from "react";
 import { createRoot, hydrateRoot, type Root } from "react-dom/client";
 import { renderToString } from "react-dom/server";
-import { SeqlineProvider, useConnectionState, useMessages, useSeqline } from "seqline/react";
+import { SeqlineProvider, useConnectionState, useMessages, usePresence, useSeqline, useTyping } from "seqline/react";
 
 export interface AppProps {
   url: string;
@@ -12,6 +12,8 @@ export interface AppProps {
   channel: string;
   /** The ids of the lists to show, all on that channel. */
   lists: string[];
+  /** Shows who is here, with this as the user's own state. */
+  mood?: string;
 }
 
 declare global {
@@ -39,6 +41,18 @@ function List({ id, user, channel: name }: { id: string; user: string; channel: 
   );
 }
 
+function Company({ channel, mood }: { channel: string; mood: string }) {
+  const { members } = usePresence<unknown, string>(channel, mood);
+  const { users, typed } = useTyping(channel);
+  return (
+    <aside>
+      <b>{members.map(({ user, state }) => `${user} ${state}`).join()}</b>
+      <i>{users.join()}</i>
+      <input onChange={typed} />
+    </aside>
+  );
+}
+
 function Status() {
   useEffect(() => void mounts++, []);
   const client = useSeqline();
@@ -50,11 +64,12 @@ function Status() {
   );
 }
 
-function App({ url, user, token, channel, lists }: AppProps) {
+function App({ url, user, token, channel, lists, mood }: AppProps) {
   const backoff = { baseMs: 20, maxMs: 200 };
   return (
     <SeqlineProvider url={url} user={user} token={() => token} backoff={backoff} transports={["websocket"]}>
       <Status />
+      {mood && <Company channel={channel} mood={mood} />}
       {lists.map((id) => (
         <List key={id} id={id} user={user} channel={channel} />
       ))}

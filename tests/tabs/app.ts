@@ -1,6 +1,7 @@
 /** The page of these tests: an application that writes down all that the SDK tells it. */
 
 import { Seqline, type SeqlineOptions, type SubscribeOptions } from "seqline";
+import { Presence } from "../../sdk/src/presence/index.js";
 import { listen, observe } from "../../sdk/test/support/recorder.js";
 
 function start(url: string, options: SeqlineOptions, subscription: SubscribeOptions | null) {
@@ -23,7 +24,7 @@ for (const name of ["freeze", "resume", "visibilitychange", "pagehide", "pagesho
   addEventListener(name, () => life.events.push(name), true);
 }
 
-const globals = { start, life, listen, Seqline };
+const globals = { start, life, listen, Presence, Seqline };
 Object.assign(window, { page: globals });
 
 declare global {

@@ -1,12 +1,13 @@
 /** One Chromium for the tests of a file, and a site for each test. */
 
-import type { Browser, LaunchOptions } from "puppeteer-core";
+import type { Browser } from "puppeteer-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import type { ChromiumOptions } from "../support/chromium.js";
 import type { ServerOptions } from "../support/server.js";
 import { launchThrottling, Site } from "./site.js";
 import { Tab, type TabOptions } from "./tab.js";
 
-export function inChromium(launch?: LaunchOptions) {
+export function inChromium(launch?: ChromiumOptions) {
   let browser: Browser;
   beforeAll(async () => {
     browser = await launchThrottling(launch);

@@ -5,8 +5,8 @@ import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { build } from "esbuild";
-import type { Browser, LaunchOptions } from "puppeteer-core";
-import { launchChromium } from "../support/chromium.js";
+import type { Browser } from "puppeteer-core";
+import { type ChromiumOptions, launchChromium } from "../support/chromium.js";
 import { FaultProxy } from "../support/proxy.js";
 import { mintToken, Server, type ServerOptions } from "../support/server.js";
 
@@ -17,10 +17,11 @@ export const PLAIN_HOST = "plain.test";
 const HTML = '<!doctype html><link rel="icon" href="data:,"><script type="module" src="/app.js"></script>';
 
 /** Chromium as people have it, which slows hidden pages down. */
-export function launchThrottling({ args = [], ...options }: LaunchOptions = {}): Promise<Browser> {
+export function launchThrottling({ args = [], ...options }: ChromiumOptions = {}): Promise<Browser> {
   return launchChromium({
     ...options,
-    args: [`--host-resolver-rules=MAP ${PLAIN_HOST} 127.0.0.1`, ...args],
+    // A second rule would replace the one that keeps QUIC on loopback.
+    args: options.quic ? args : [`--host-resolver-rules=MAP ${PLAIN_HOST} 127.0.0.1`, ...args],
     ignoreDefaultArgs: [
       "--disable-background-timer-throttling",
       "--disable-backgrounding-occluded-windows",

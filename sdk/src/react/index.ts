@@ -4,5 +4,6 @@
 
 export type { Entry } from "./entries.js";
 export { type Messages, useConnectionState, useMessages } from "./hooks.js";
+export { type Typists, usePresence, useTyping } from "./presence.js";
 export { SeqlineProvider, type SeqlineProviderProps, useSeqline } from "./provider.js";
 export type { MessagesOptions } from "./timeline.js";

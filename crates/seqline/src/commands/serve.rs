@@ -40,6 +40,9 @@ pub(crate) async fn run(args: Args, demo: Option<fn(&Config) -> Router>) -> Resu
     if let Some(url) = &args.store {
         settings.store = Some(url.parse().context("--store")?);
     }
+    if demo.is_some() {
+        settings.turn_presence_on("room:*".parse().expect("this is a pattern"));
+    }
     let stop = signals::stop().context("cannot listen for signals")?;
     open_files::raise_limit();
     let socket = bind(args.listen.unwrap_or(settings.listen))?;

@@ -136,6 +136,11 @@ impl Settings {
         config
     }
 
+    /// Adds a last rule, so that one in the file still decides for the channels that it matches.
+    pub(crate) fn turn_presence_on(&mut self, pattern: Pattern) {
+        self.channels.push(ChannelRule { pattern: Some(pattern), presence: true, ..ChannelRule::default() });
+    }
+
     fn rules(&self) -> impl Iterator<Item = (Pattern, &ChannelRule)> {
         self.channels.iter().filter_map(|rule| Some((rule.pattern.clone()?, rule)))
     }

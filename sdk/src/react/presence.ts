@@ -1,0 +1,62 @@
+import { useCallback, useEffect, useMemo, useSyncExternalStore } from "react";
+import { NOBODY, Presence, type Roster } from "../presence/presence.js";
+import { Typing, type TypingOptions } from "../presence/typing.js";
+import { useSeqline } from "./provider.js";
+
+export interface Typists {
+  /** The other users who are typing. */
+  users: readonly string[];
+  /** Call it at each keystroke. */
+  typed(): void;
+  /** Call it when the text is sent or cleared. */
+  stopped(): void;
+}
+
+const NO_USERS: readonly string[] = [];
+
+/** Holds what `open` makes while the component is mounted. A new `open` gives an empty holder in that same render. */
+function useOpened<Opened extends { close(): void }, View>(
+  open: (onChange: () => void) => Opened | undefined,
+  read: (opened?: Opened) => View,
+): [{ opened?: Opened }, View] {
+  const holder = useMemo((): { open: typeof open; opened?: Opened } => ({ open }), [open]);
+  const subscribe = useCallback(
+    (onChange: () => void) => {
+      holder.opened = holder.open(onChange);
+      return () => {
+        holder.opened?.close();
+        holder.opened = undefined;
+      };
+    },
+    [holder],
+  );
+  return [holder, useSyncExternalStore(subscribe, () => read(holder.opened), read)];
+}
+
+/** Who is in a channel. `state`, if given, is this user's own, and is sent whenever its JSON changes. */
+export function usePresence<Info = unknown, State = unknown>(name: string, state?: State | null): Roster<Info, State> {
+  const client = useSeqline();
+  const [holder, roster] = useOpened(
+    useCallback((onChange) => client && new Presence<Info, State>(client, name, { onChange }), [client, name]),
+    (presence?: Presence<Info, State>): Roster<Info, State> => presence?.roster ?? NOBODY,
+  );
+  const text: string | undefined = JSON.stringify(state);
+  useEffect(() => {
+    if (text !== undefined) holder.opened?.setState(JSON.parse(text));
+  }, [holder, text]);
+  return roster;
+}
+
+/** Who is typing in a channel, and the calls that say that this user is. */
+export function useTyping(name: string, { idleMs }: Pick<TypingOptions, "idleMs"> = {}): Typists {
+  const client = useSeqline();
+  const [holder, users] = useOpened(
+    useCallback((onChange) => client && new Typing(client, name, { idleMs, onChange }), [client, name, idleMs]),
+    (typing?: Typing) => typing?.users ?? NO_USERS,
+  );
+  const calls = useMemo(
+    () => ({ typed: () => holder.opened?.typed(), stopped: () => holder.opened?.stopped() }),
+    [holder],
+  );
+  return useMemo(() => ({ users, ...calls }), [users, calls]);
+}
