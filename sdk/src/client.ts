@@ -108,7 +108,7 @@ export class Seqline {
   /** The user's own channel. Before the first connection it needs the `user` option. */
   get inbox(): Channel {
     const { user } = this.#connection;
-    if (user === undefined) throw new SeqlineError("no_user", "for an inbox, pass the user option");
+    if (user === undefined) throw new SeqlineError("no_user", "pass the user option");
     return this.channel(ownChannel(user));
   }
 
@@ -123,6 +123,7 @@ export class Seqline {
     const { link, timeouts } = this.#context;
     return {
       user: this.#connection.user,
+      prefix: this.#context.shelf?.name,
       limits: link?.limits,
       channel: <Data>(name: string) => this.#open(name) as Channel<Data>,
       send: (frame, onAnswer) =>

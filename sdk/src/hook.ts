@@ -15,6 +15,8 @@ export interface HookedOptions extends SubscribeOptions {
 /** True of the moment at which it was read. */
 export interface Hook {
   user: string | undefined;
+  /** What the names of this user's storage begin with. Only in a page, and once the user is known. */
+  prefix: string | undefined;
   /** Present while there is a link. */
   limits: Limits | undefined;
   /** Takes reserved names too. */

@@ -113,7 +113,7 @@ export class Connection {
   #welcomed(attempt: Attempt, welcome: Welcome): void {
     if (this.#context.shelf && welcome.user && this.user === undefined) {
       // What a guest has stored, and the tabs that it shares with, must not become a user's.
-      this.#lost(attempt, { code: "user_mismatch", message: "this client began as a guest", retry: false }, true);
+      this.#lost(attempt, { code: "user_mismatch", message: "it began as a guest", retry: false }, true);
       return;
     }
     this.#context.clock.sync(welcome.time);

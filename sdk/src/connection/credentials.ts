@@ -78,7 +78,7 @@ export class Credentials {
     const token = typeof answer === "string" && answer.trim();
     if (!token) return fail("gave no token");
     // The server would refuse a proxy's error page, and a passing fault would close the client.
-    if (/[\s<]/.test(token)) return fail("gave text that is not a token: check response.ok");
+    if (/[\s<]/.test(token)) return fail("gave no token: check response.ok");
     if (this.#call !== call) return;
     this.stop();
     this.#kept = { token, renewAt: Number.POSITIVE_INFINITY };

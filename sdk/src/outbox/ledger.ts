@@ -148,7 +148,7 @@ export class Ledger {
     this.#timer.start(halfMs, () =>
       this.#timer.start(halfMs, () => {
         this.#stalled = true;
-        this.#goOnInMemory("it did not answer in time");
+        this.#goOnInMemory("did not answer in time");
       }),
     );
     try {

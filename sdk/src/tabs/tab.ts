@@ -1,3 +1,4 @@
+import { quietly } from "../error.js";
 import { Journal } from "../outbox/journal.js";
 import { newId } from "../protocol/names.js";
 import { Shelf } from "../shelf.js";
@@ -77,6 +78,8 @@ export class Tab {
     const logouts = new BroadcastChannel(shelf.name);
     logouts.postMessage(0);
     logouts.close();
+    // Where `seqline/yjs` keeps its copies, perhaps from another page.
+    quietly(() => indexedDB.deleteDatabase(`${shelf.name}docs`));
 
     const journal = new Journal(shelf.name);
     const timer = new Timer();

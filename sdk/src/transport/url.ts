@@ -7,7 +7,7 @@ const HOST_AND_PORT = /^[^/]+:\d+(\/|$)/;
 export function baseUrl(url: string | URL): URL {
   const base = quietly(() => new URL(url, globalThis.location?.href));
   if (!base || !/^(http|ws)s?:$/.test(base.protocol) || HOST_AND_PORT.test(String(url))) {
-    const fault = /^https?:\/\//i.test(String(url)) ? "check its host and port" : "http:// or https:// is missing";
+    const fault = /^https?:\/\//i.test(String(url)) ? "check the host" : "http:// or https:// is missing";
     throw new SeqlineError("bad_url", `${JSON.stringify(url)} is not a server's URL: ${fault}`);
   }
   base.protocol = base.protocol.replace("ws", "http");
