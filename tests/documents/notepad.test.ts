@@ -33,9 +33,26 @@ test("two users write together and see each other's cursor; the editor loads onl
   await expect.poll(() => written(bo)).toBe("Agenda 🎉");
   await expect.poll(() => bo.text("#notepad-editor >>> .cm-ySelectionInfo")).toBe("<b>Ana</b>");
   await expect.poll(() => ana.text("#notepad-state")).toBe("Saved");
-  expect(await storedText(server, LOBBY, "notepad")).toBe("Agenda 🎉");
 
   await ana.enter("#join-name", "other");
   await expect.poll(() => written(ana)).toBe("");
   await expect.poll(() => bo.texts("#notepad-editor >>> .cm-ySelectionInfo")).toEqual([]);
+});
+
+test("what is written with the network cut survives a reload, and is saved once it is back", async () => {
+  const server = await startDemo();
+  const ana = await visit(server, "Ana");
+  await openNotepad(ana);
+  await expect.poll(() => ana.text("#notepad-state")).toBe("Saved");
+  await ana.cutNetwork();
+  await ana.page.focus("#notepad-editor >>> .cm-content");
+  await ana.page.keyboard.sendCharacter("on a train");
+  await expect.poll(() => ana.text("#notepad-state")).toBe("Offline, kept in this browser");
+  await ana.page.reload();
+  await expect.poll(() => ana.text("#status")).toBe("Offline");
+  await openNotepad(ana);
+  await expect.poll(() => written(ana)).toBe("on a train");
+  await ana.restoreNetwork();
+  await expect.poll(() => ana.text("#notepad-state")).toBe("Saved");
+  expect(await storedText(server, LOBBY, "notepad")).toBe("on a train");
 });

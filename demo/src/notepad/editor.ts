@@ -28,10 +28,11 @@ export function openEditor(client: Seqline, channel: string, user: string): () =
   provider.awareness.setLocalStateField("user", { name: user });
 
   const showState = (): void => {
-    byId("notepad-state").textContent = describe(provider.state, client.state.status === "connected");
+    byId("notepad-state").textContent = describe(provider.state, client.state.status === "connected", provider.durable);
   };
   showState();
   provider.on("state", showState);
+  provider.on("error", showState);
   const stopShowing = client.on("state", showState);
 
   // In a shadow root CodeMirror needs no <style> element, which the page's policy forbids.
@@ -57,11 +58,11 @@ export function openEditor(client: Seqline, channel: string, user: string): () =
   };
 }
 
-function describe(state: DocumentState, connected: boolean): string {
+function describe(state: DocumentState, connected: boolean, durable: boolean): string {
   if (state.status === "refused" || state.status === "closed") return `Not saved: ${state.error.message}`;
   if (state.status === "read_only") return "Read-only";
   if (state.status === "saved") return "Saved";
-  if (!connected) return "Offline, not saved";
+  if (!connected) return durable ? "Offline, kept in this browser" : "Offline, not saved";
   return state.status === "loading" ? "Loading…" : "Saving…";
 }
 

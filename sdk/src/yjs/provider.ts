@@ -5,6 +5,7 @@ import { Emitter } from "../emitter.js";
 import { guard, SeqlineError } from "../error.js";
 import { checkChannel } from "../protocol/names.js";
 import { fromBase64 } from "./bytes.js";
+import { Copy } from "./copy.js";
 import { Merger } from "./merger.js";
 import { Peers } from "./peers.js";
 import { Remote } from "./remote.js";
@@ -21,7 +22,7 @@ export interface YjsProviderOptions {
 export interface YjsProviderEvents {
   /** Every change of `provider.state`. */
   state: DocumentState;
-  /** A refusal, or a handler's failure. With no handler it goes to the console. */
+  /** A refusal, `not_durable`, or a handler's failure. With no handler it goes to the console. */
   error: SeqlineError;
 }
 
@@ -35,6 +36,9 @@ export class YjsProvider {
   readonly #peers: Peers;
   readonly #stops: (() => void)[] = [];
   #state: DocumentState = { status: "loading" };
+  /** Only in a page, and once the user is known. */
+  #copy: Copy | undefined;
+  #copyFailed = false;
   /** Only while the subscription is live. */
   #merger: Merger | undefined;
 
@@ -76,12 +80,17 @@ export class YjsProvider {
     return this.#state;
   }
 
+  /** Whether edits would survive a reload before they are saved. When that ceases, `error` has `not_durable`. */
+  get durable(): boolean {
+    return !!this.#copy && !this.#copyFailed;
+  }
+
   /** Calls `handler` for each such event, until the returned function is called. */
   on<Name extends keyof YjsProviderEvents>(name: Name, handler: (event: YjsProviderEvents[Name]) => void): () => void {
     return this.#emitter.on(name, handler);
   }
 
-  /** Ends the provider, and leaves the document and the client. */
+  /** Ends the provider, and leaves the document and the client. Unsaved edits wait in the browser for the next one. */
   destroy(): void {
     this.#close(new SeqlineError("closed", "the provider is destroyed"));
     this.#emitter.clear();
@@ -91,9 +100,13 @@ export class YjsProvider {
     this.#merger?.stop();
     this.#merger = undefined;
     this.#peers.forgetOthers();
-    const { state } = this.#client;
+    const { state, _hook: hook } = this.#client;
     if (state.status === "closed" && (state.reason === "closed" || state.reason === "logged_out")) {
+      if (state.reason === "logged_out") this.#copy?.erase();
       this.#close(state.error);
+    } else if (hook.prefix && !this.#copy) {
+      this.#copy = new Copy(hook.prefix, this.#channel, this.doc, (cause) => this.#copyFault(cause));
+      void this.#copy.load();
     }
   }
 
@@ -107,6 +120,8 @@ export class YjsProvider {
       onDenied: (error) => this.#denied(error),
     });
     this.#merger.sync();
+    // A tab that was closed while offline has left its edits there.
+    void this.#copy?.load();
     this.#peers.arrive();
   }
 
@@ -131,11 +146,18 @@ export class YjsProvider {
     this.#emitter.report(error);
   }
 
+  #copyFault(cause: unknown): void {
+    if (this.#copyFailed) return;
+    this.#copyFailed = true;
+    this.#emitter.report(new SeqlineError("not_durable", "unsaved edits would not survive a reload", { cause }));
+  }
+
   #close(error: SeqlineError): void {
     const stops = this.#stops.splice(0);
     if (stops.length === 0) return;
     this.#merger?.stop();
-    this.#merger = undefined;
+    this.#copy?.close();
+    this.#merger = this.#copy = undefined;
     this.#peers.stop();
     for (const stop of stops) stop();
     this.#enter({ status: "closed", error });

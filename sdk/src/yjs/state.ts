@@ -2,7 +2,7 @@ import type { SeqlineError } from "../error.js";
 
 /** Where a document's edits stand. Whether there is a connection is the client's own `state`. */
 export type DocumentState =
-  /** The server has yet to be heard. The document may already be edited. */
+  /** The server has yet to be heard. The document may already show this browser's copy, and may be edited. */
   | { status: "loading" }
   /** There are edits that the server has yet to store. */
   | { status: "saving" }

@@ -1,0 +1,140 @@
+/** `seqline/yjs` in Chromium: reloads, tabs and what is left in the browser. */
+
+import type { Page } from "puppeteer-core";
+import { expect, test } from "vitest";
+import { site } from "../pages/site.js";
+import { network, ROOM } from "../support/scene.js";
+import { mintToken } from "../support/server.js";
+import { storedText, syncedStock } from "./editors.js";
+
+const openWindow = site("document.ts");
+
+async function connect(page: Page, { url }: { url: string }, user = "ana"): Promise<void> {
+  await page.evaluate((...args) => connectWriter(...args), url, user, mintToken(user));
+}
+
+async function edit(page: Page, at: { url: string }, user?: string): Promise<Page> {
+  await connect(page, at, user);
+  await page.evaluate((channel) => writer.open(channel), ROOM);
+  return page;
+}
+
+const textOf = (page: Page) => () => page.evaluate(() => `${pad.text}`);
+const reaches = (page: Page, status: string) =>
+  expect.poll(() => page.evaluate(() => pad.provider.state.status)).toBe(status);
+const append = (page: Page, text: string) => page.evaluate((text) => pad.text.insert(pad.text.length, text), text);
+const databases = (page: Page) => () =>
+  page.evaluate(async () => (await indexedDB.databases()).flatMap(({ name }) => (name?.endsWith("docs") ? name : [])));
+
+/** How many records the one database has, once all writes before this are done. */
+async function records(page: Page): Promise<number> {
+  await expect.poll(databases(page)).toHaveLength(1);
+  const [name = ""] = await databases(page)();
+  return page.evaluate(async (name) => {
+    const result = <Value>(request: IDBRequest<Value>) =>
+      new Promise<Value>((resolve) => request.addEventListener("success", () => resolve(request.result)));
+    const database = await result(indexedDB.open(name));
+    const count = result(database.transaction("updates").objectStore("updates").count());
+    database.close();
+    return count;
+  }, name);
+}
+
+async function scene() {
+  const { server, proxy } = await network();
+  const { openTab } = await openWindow();
+  const page = await edit(await openTab(), proxy);
+  await append(page, "one");
+  await reaches(page, "saved");
+  await expect.poll(() => records(page)).toBeGreaterThan(0);
+  return { server, proxy, openTab, page };
+}
+
+test("edits made offline survive reloads, and merge with what others did meanwhile", async () => {
+  const { server, proxy, page } = await scene();
+  proxy.goOffline();
+  const large = "x".repeat(1_200_000);
+  await page.evaluate((large) => {
+    pad.text.delete(0, 1);
+    pad.text.insert(2, large);
+  }, large);
+  for (const expected of [`ne${large}`, `ne${large}!`]) {
+    await page.reload();
+    await edit(page, proxy);
+    await expect.poll(async () => (await textOf(page)()) === expected).toBe(true);
+    await append(page, "!");
+  }
+  const bo = await syncedStock(server, "bo");
+  bo.text.insert(0, "Bo: ");
+  proxy.goOnline();
+  await reaches(page, "saved");
+  const all = async () => [await textOf(page)(), `${bo.text}`, await storedText(server)];
+  await expect
+    .poll(async () => (await all()).map((text) => text.replace(large, "…")))
+    .toEqual(Array(3).fill("Bo: ne…!!"));
+});
+
+test("tabs share a connection, edits and cursors, and one saves what another left offline", async () => {
+  const { server, proxy, openTab, page: leader } = await scene();
+  const follower = await edit(await openTab(), proxy);
+  await reaches(follower, "saved");
+  expect(await follower.evaluate(() => writer.client.isLeader)).toBe(false);
+  await append(follower, "x".repeat(200_000));
+  await expect.poll(() => leader.evaluate(() => pad.text.length)).toBe(200_003);
+  await append(leader, "y".repeat(200_000));
+  await expect.poll(() => follower.evaluate(() => pad.text.length)).toBe(400_003);
+  await expect.poll(() => leader.evaluate(() => pad.provider.awareness.getStates().size)).toBe(2);
+
+  proxy.goOffline();
+  await leader.evaluate(() => pad.text.delete(3, 400_000));
+  await append(leader, " two");
+  await records(leader);
+  await leader.close();
+  proxy.goOnline();
+  await expect.poll(async () => (await storedText(server)).slice(0, 20)).toBe("one two");
+});
+
+test("the copy stays small in records, and whole", async () => {
+  const { proxy, page } = await scene();
+  proxy.goOffline();
+  await page.evaluate(() => {
+    for (let count = 0; count < 350; count++) pad.text.insert(0, "x");
+  });
+  await records(page);
+  await append(page, "!");
+  expect(await records(page)).toBeLessThan(60);
+  await page.reload();
+  await expect.poll(textOf(await edit(page, proxy))).toBe(`${"x".repeat(350)}one!`);
+});
+
+test("another user never gets the copy, and a logout erases it even from a page with no document open", async () => {
+  const { proxy, page } = await scene();
+  proxy.goOffline();
+  await append(page, " secret");
+  await page.reload();
+  proxy.goOnline();
+  await reaches(await edit(page, proxy, "bo"), "saved");
+  expect(await textOf(page)()).toBe("one");
+  await page.evaluate(() => writer.client.logout());
+  await reaches(page, "closed");
+  await expect.poll(databases(page)).toEqual([expect.stringContaining('"ana"')]);
+
+  await page.reload();
+  await connect(page, proxy);
+  await page.evaluate(() => writer.client.logout());
+  await expect.poll(databases(page)).toEqual([]);
+});
+
+test("where the browser can't store, the application is told and edits are still saved", async () => {
+  const { server, page } = await scene();
+  await page.evaluate(() => {
+    IDBObjectStore.prototype.add = () => {
+      throw new DOMException("full", "QuotaExceededError");
+    };
+  });
+  expect(await page.evaluate(() => pad.provider.durable)).toBe(true);
+  await append(page, " two");
+  await reaches(page, "saved");
+  expect(await page.evaluate(() => [pad.provider.durable, pad.errors])).toEqual([false, ["not_durable"]]);
+  expect(await storedText(server)).toBe("one two");
+});
