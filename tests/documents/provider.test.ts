@@ -151,3 +151,19 @@ test("cursors return after an outage, outlast a malformed signal, and go with th
   await expect.poll(cySeen).toEqual([undefined, undefined]);
   expect(ana.errors).toEqual([]);
 });
+
+test.each(["insert", "delete"])("an edit that waited for another is saved when that arrives: %s", async (kind) => {
+  const server = await startServer();
+  const ana = await syncedOurs(server, "ana");
+  const [elsewhere, updates] = [new Y.Doc(), [] as Uint8Array[]];
+  elsewhere.on("update", (update) => updates.push(update));
+  const text = elsewhere.getText("text");
+  text.insert(0, "first");
+  if (kind === "insert") text.insert(5, " second");
+  else text.delete(0, 1);
+
+  // As a second provider would bring it.
+  Y.applyUpdate(ana.doc, updates[1] as Uint8Array);
+  Y.applyUpdate((await syncedOurs(server, "bo")).doc, updates[0] as Uint8Array);
+  await expect.poll(() => storedText(server)).toBe(`${text}`);
+});

@@ -65,7 +65,7 @@ export class YjsProvider {
         last: 0,
         maxBehind: MOST_BEHIND,
         onMessage: ({ data }) =>
-          data.update ? this.#apply(fromBase64(data.update)) : data.stale && this.#merger?.sync(),
+          data.update ? this.#hear(fromBase64(data.update)) : data.stale && this.#merger?.sync(),
         onSignal: ({ data }) => this.#peers.hear(data),
         onLive: () => this.#live(),
         // `onLive` follows, and its sync makes up for whatever was missed.
@@ -123,6 +123,16 @@ export class YjsProvider {
     // A tab that was closed while offline has left its edits there.
     void this.#copy?.load();
     this.#peers.arrive();
+  }
+
+  /** Edits from elsewhere that waited for this update are applied along with it, and so look like the server's. */
+  #hear(update: Uint8Array): void {
+    const { store } = this.doc;
+    const { pendingStructs, pendingDs } = store;
+    this.#apply(update);
+    const freedInsertions = pendingStructs && pendingStructs !== store.pendingStructs;
+    const freedDeletions = pendingDs && `${pendingDs}` !== `${store.pendingDs}`;
+    if (freedInsertions || freedDeletions) this.#merger?.sync();
   }
 
   #apply(update: Uint8Array): void {
