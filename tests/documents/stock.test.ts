@@ -31,6 +31,22 @@ test("awareness reaches others and newcomers, and goes with its client", async (
   ana.provider.shouldConnect = false;
   (ana.provider.ws as unknown as WebSocket).terminate();
   await expect.poll(seen).toBeUndefined();
+
+  // Without its timer, which would announce it again in the end anyway.
+  clearInterval(ana.provider.awareness._checkInterval);
+  ana.provider.connect();
+  await expect.poll(seen).toEqual({ name: "Ana", cursor: 3 });
+});
+
+test("half an emoji in an attribute, or a huge number in an embed, blocks no later edit", async () => {
+  const server = await startServer();
+  const [ana, bo] = [await syncedStock(server, "ana"), await syncedStock(server, "bo")];
+  ana.text.insert(0, "x", { title: "🎉".slice(0, 1) });
+  ana.text.insertEmbed(1, { n: 1e19 });
+  ana.text.insert(2, "y", {});
+  const expected = [{ insert: "x", attributes: { title: "\ufffd" } }, { insert: { n: 1e19 } }, { insert: "y" }];
+  await expect.poll(() => bo.text.toDelta()).toEqual(expected);
+  expect((await syncedStock(server, "cy")).text.toDelta()).toEqual(expected);
 });
 
 test("a reader's edits go nowhere, and it keeps getting those of others", async () => {

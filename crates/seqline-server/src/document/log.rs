@@ -121,10 +121,13 @@ impl Follower {
         let cursor =
             self.append(&Entry::Update { update: BASE64_STANDARD.encode(update) }, from).await.map_err(unavailable)?;
         // Reading it back also proves that it went into the history that it was checked against.
-        self.replica.is_broken = false;
+        (self.replica.is_broken, self.has_written) = (false, true);
         self.catch_up().await.inspect_err(|_| self.replica.is_broken = true)?;
-        self.replica.is_broken |= self.cursor.seq() < cursor.seq();
-        self.has_written = true;
+        // A follower that was built anew has written nothing.
+        if !self.has_written || self.cursor.seq() < cursor.seq() {
+            self.replica.is_broken = true;
+            return Err(unavailable(StoreError("the document's log changed under this update".into())));
+        }
         Ok(())
     }
 

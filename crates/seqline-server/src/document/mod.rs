@@ -3,6 +3,7 @@
 //! A node that is asked about a document keeps a replica of it, and brings that up to the log's head at each use.
 
 mod chunks;
+mod json;
 pub(crate) mod lib0;
 mod log;
 mod replica;
@@ -133,6 +134,10 @@ pub(crate) async fn write(
     detached(async move {
         let (mut slot, follower) = take(&node, &channel).await?;
         let follower = slot.insert(follower);
+        // Retention never takes a document, so making one must cost at least what a message does.
+        if let Some(user) = from.as_ref().filter(|_| follower.cursor == Cursor::START) {
+            node.meters.admit_sends(user, 1, Instant::now()).map_err(|(_, error)| error)?;
+        }
         let applied = follower.with(move |replica| replica.apply(&update, max_size)).await?;
         if let Some(news) = applied.news {
             follower.store_update(&news, from).await?;

@@ -45,7 +45,10 @@ impl Replica {
         self.skeleton.strip(&mut update);
         let added = update.block_bytes();
         if added > 0 && self.size + added > max_size && self.measure() + added > max_size {
-            return Err(too_large(max_size));
+            let may_make_room = added <= max_size && !update.deletions.is_empty();
+            if !may_make_room || self.size_after(bytes)? > max_size {
+                return Err(too_large(max_size));
+            }
         }
 
         let mut undo = Undo::default();
@@ -85,6 +88,14 @@ impl Replica {
 
     pub(super) fn state_vector(&self) -> Vec<u8> {
         self.doc.transact().state_vector().encode_v1()
+    }
+
+    /// Tries an update on a copy.
+    fn size_after(&self, update: &[u8]) -> Result<usize, Error> {
+        let mut copy = Self::new();
+        copy.apply(&self.whole(), usize::MAX)?;
+        copy.apply(update, usize::MAX)?;
+        Ok(copy.measure())
     }
 
     fn measure(&mut self) -> usize {

@@ -43,7 +43,7 @@ enum Refusal {
 
 impl Skeleton {
     /// Takes the blocks that are known out of an update.
-    pub(super) fn strip(&self, update: &mut Update<'_>) {
+    pub(super) fn strip(&self, update: &mut Update) {
         for (client, blocks) in &mut update.sections {
             blocks.drain(..blocks.partition_point(|block| block.clocks.end <= self.end(*client)));
         }
@@ -51,7 +51,7 @@ impl Skeleton {
 
     /// Learns a stripped update's blocks, and cuts off what builds on edits that are unknown. Answers whether the
     /// update is still whole.
-    pub(super) fn admit(&mut self, update: &mut Update<'_>, undo: &mut Undo) -> Result<bool, Malformed> {
+    pub(super) fn admit(&mut self, update: &mut Update, undo: &mut Undo) -> Result<bool, Malformed> {
         let (mut taken, mut stuck) = (HashMap::<u64, usize>::new(), HashSet::new());
         for &first in update.sections.keys() {
             // Each client on the stack waits for the one above it to pass a clock, and counts as stuck until then.

@@ -6,7 +6,10 @@ use std::{
     ops::Range,
 };
 
-use super::lib0::{Malformed, Reader, put_number};
+use super::{
+    json,
+    lib0::{Malformed, Reader, put_number},
+};
 
 /// A client, and a clock of that client's.
 pub(super) type Id = (u64, u32);
@@ -17,8 +20,8 @@ const HAS_LEFT: u8 = 0x80;
 const HAS_RIGHT: u8 = 0x40;
 const HAS_KEY: u8 = 0x20;
 
-pub(super) struct Update<'a> {
-    bytes: &'a [u8],
+pub(super) struct Update {
+    bytes: Vec<u8>,
     pub(super) sections: BTreeMap<u64, Vec<Block>>,
     /// The clocks that are deleted: sorted, and none touching another.
     pub(super) deletions: BTreeMap<u64, Vec<Range<u32>>>,
@@ -43,18 +46,21 @@ pub(super) enum Anchor {
     In(Option<Id>, u64),
 }
 
-impl<'a> Update<'a> {
-    pub(super) fn read(bytes: &'a [u8]) -> Result<Self, Malformed> {
+impl Update {
+    pub(super) fn read(bytes: &[u8]) -> Result<Self, Malformed> {
         let (mut reader, mut sections, mut deletions) = (Reader(bytes), BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut respelt = bytes.to_vec();
         for _ in 0..reader.count()? {
             let (count, client, mut clock, mut blocks) =
                 (reader.count()?, reader.number()?, reader.count()?, Vec::new());
             for _ in 0..count {
                 let start = bytes.len() - reader.0.len();
-                let (anchor, length) = block(&mut reader)?;
+                let (anchor, (length, json_bytes)) = block(&mut reader)?;
+                let end = bytes.len() - reader.0.len();
+                json::respell(&mut respelt[end - json_bytes..end]);
                 let clocks = clocks(clock, length)?;
                 clock = clocks.end;
-                blocks.push(Block { clocks, bytes: start..bytes.len() - reader.0.len(), anchor });
+                blocks.push(Block { clocks, bytes: start..end, anchor });
             }
             if sections.insert(client, blocks).is_some() {
                 return Err("it names a client twice");
@@ -67,7 +73,7 @@ impl<'a> Update<'a> {
             }
         }
         deletions.values_mut().for_each(merge);
-        reader.0.is_empty().then_some(Self { bytes, sections, deletions }).ok_or("it goes on past its end")
+        reader.0.is_empty().then_some(Self { bytes: respelt, sections, deletions }).ok_or("it goes on past its end")
     }
 
     /// The bytes of the blocks that are left.
@@ -123,12 +129,12 @@ fn id(reader: &mut Reader<'_>) -> Result<Id, Malformed> {
     Ok((reader.number()?, reader.count()?))
 }
 
-/// A block's anchor, and how many clocks it takes.
-fn block(reader: &mut Reader<'_>) -> Result<(Anchor, u32), Malformed> {
+/// A block's anchor, and what [`content`] says.
+fn block(reader: &mut Reader<'_>) -> Result<(Anchor, (u32, usize)), Malformed> {
     let info = reader.byte()?;
     let anchor = match info {
-        GARBAGE => return Ok((Anchor::Garbage, reader.count()?)),
-        SKIP => return Ok((Anchor::Skip, reader.count()?)),
+        GARBAGE => return Ok((Anchor::Garbage, (reader.count()?, 0))),
+        SKIP => return Ok((Anchor::Skip, (reader.count()?, 0))),
         _ if info & (HAS_LEFT | HAS_RIGHT) != 0 => {
             let mut side = |flag: u8| (info & flag != 0).then(|| id(reader)).transpose();
             Anchor::Between(side(HAS_LEFT)?, side(HAS_RIGHT)?)
@@ -144,19 +150,19 @@ fn block(reader: &mut Reader<'_>) -> Result<(Anchor, u32), Malformed> {
     Ok((anchor, content(reader, info & 0x1f)?))
 }
 
-/// Passes over an item's content, and says how many clocks it takes.
-fn content(reader: &mut Reader<'_>, kind: u8) -> Result<u32, Malformed> {
+/// Passes over an item's content, and says how many clocks it takes, and how many bytes of JSON it ends with.
+fn content(reader: &mut Reader<'_>, kind: u8) -> Result<(u32, usize), Malformed> {
     match kind {
-        1 => return reader.count(),
-        4 => return Ok(reader.text()?.encode_utf16().count() as u32),
+        1 => return Ok((reader.count()?, 0)),
+        4 => return Ok((reader.text()?.encode_utf16().count() as u32, 0)),
         8 => {
             let count = reader.count()?;
-            return (0..count).try_for_each(|_| reader.value(0)).map(|()| count);
+            return (0..count).try_for_each(|_| reader.value(0)).map(|()| (count, 0));
         }
         3 => reader.bytes().map(drop),
         // An embed, and a format's key and value. `yrs` reads their JSON with a limit on depth.
-        5 => reader.text().map(drop),
-        6 => reader.text().and_then(|_| reader.text()).map(drop),
+        5 => return Ok((1, reader.text()?.len())),
+        6 => return Ok((1, reader.text().and_then(|_| reader.text())?.len())),
         7 => match reader.byte()? {
             0..=2 | 4 | 6 => Ok(()),
             3 => reader.text().map(drop),
@@ -165,5 +171,5 @@ fn content(reader: &mut Reader<'_>, kind: u8) -> Result<u32, Malformed> {
         9 => reader.text().and_then(|_| reader.value(0)),
         _ => Err("it has content of a kind that is not supported"),
     }
-    .map(|()| 1)
+    .map(|()| (1, 0))
 }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use seqline_protocol::{Channel, Data, UserId};
 use tokio::{sync::Notify, time::Instant};
 
+use super::rows::{NodeId, Sheet};
 use crate::signal::Origin;
 
 /// What the store has yet to be told.
@@ -40,6 +41,8 @@ struct Book {
 #[derive(Default)]
 struct Attendee {
     info: Option<Data>,
+    /// The last that they set through this node, in case the store loses it.
+    state: Option<Data>,
     seats: usize,
     /// Until when each client that has gone without a word counts as here.
     graces: HashMap<Origin, Instant>,
@@ -112,19 +115,17 @@ impl Attendance {
         self.news.notify_one();
     }
 
-    /// Has those written again whom the store lacks.
-    pub(super) fn restore(&self, channel: &Channel, is_stored: impl Fn(&UserId) -> bool) {
+    /// Has this node's rows written again where they are wrong.
+    pub(super) fn reconcile(&self, channel: &Channel, node: NodeId, sheet: &Sheet) {
         let mut book = self.book.lock();
-        let missing: Vec<_> = book
-            .present
-            .get(channel)
-            .into_iter()
-            .flat_map(HashMap::keys)
-            .filter(|user| !is_stored(user))
-            .cloned()
-            .collect();
-        for user in missing {
-            book.note(channel, &user);
+        let present = book.present.get(channel);
+        let missing = present.into_iter().flatten().filter(|(user, _)| !sheet.has(node, user));
+        let missing = missing.map(|(user, it)| (user, it.state.clone().filter(|_| !sheet.states.contains_key(user))));
+        let is_gone = |user: &&UserId| sheet.has(node, user) && present.is_none_or(|users| !users.contains_key(user));
+        let wrong = missing.chain(sheet.here.keys().filter(is_gone).map(|user| (user, None)));
+        for (user, state) in wrong.map(|(user, state)| (user.clone(), state)).collect::<Vec<_>>() {
+            let change = book.note(channel, &user);
+            change.state = change.state.take().or(state);
             self.news.notify_one();
         }
     }
@@ -159,7 +160,11 @@ impl Seat {
     }
 
     pub(super) fn set_state(self, state: Data) {
-        self.attendance.book.lock().note(&self.channel, &self.user).state = Some(state);
+        let mut book = self.attendance.book.lock();
+        if let Some(attendee) = book.present.get_mut(&self.channel).and_then(|users| users.get_mut(&self.user)) {
+            attendee.state = Some(state.clone());
+        }
+        book.note(&self.channel, &self.user).state = Some(state);
         self.attendance.news.notify_one();
     }
 }

@@ -34,6 +34,8 @@ use crate::{
 pub(crate) const CHANGED: &str = "p";
 /// The rest after writing or reading rows. Whatever changes meanwhile shares a write, and a frame.
 const BATCH: Duration = Duration::from_millis(200);
+/// Each node looks for wrong rows of its own once in this many grace periods.
+const SURVEY_EVERY: u32 = 8;
 const READS_AT_ONCE: usize = 16;
 
 pub(crate) struct Presence {
@@ -165,7 +167,13 @@ pub(crate) async fn run(node: &Node) {
             presence.stale.add(node.hub.with_rosters().into_iter().filter(|_| node.store.is_shared()));
         }
     };
-    tokio::join!(write, read, doubt, registrar::run(node));
+    let look_around = async {
+        loop {
+            sleep(SURVEY_EVERY * grace).await;
+            let _ = survey(node).await;
+        }
+    };
+    tokio::join!(write, read, doubt, look_around, registrar::run(node));
 }
 
 async fn write_changes(node: &Node) -> Result<(), StoreError> {
@@ -191,8 +199,16 @@ async fn refresh(node: &Node, channel: Channel) {
     let presence = &node.presence;
     if node.hub.is_followed(&channel) {
         let Ok(rows) = rows::read(&*node.store, &channel).await else { return presence.changed(&channel) };
-        // A flush, a failover, or a registrar who took this node for dead may have removed its rows.
-        presence.attendance.restore(&channel, |user| rows.has(presence.id, user));
+        // A flush, a failover, or a registrar who took this node for dead may have changed its rows.
+        presence.attendance.reconcile(&channel, presence.id, &rows);
         node.hub.set_roster(&channel, rows.list(node.config.limits.presence_members));
     }
+}
+
+/// Looks at the channels that nobody here follows too, where a failover may have brought back a row of this node's.
+async fn survey(node: &Node) -> Result<(), StoreError> {
+    for channel in node.store.groups(rows::TABLE).await?.iter().filter_map(|name| name.parse().ok()) {
+        node.presence.attendance.reconcile(&channel, node.presence.id, &rows::read(&*node.store, &channel).await?);
+    }
+    Ok(())
 }

@@ -213,3 +213,50 @@ async fn the_backend_reads_updates_and_deletes_over_http() {
     assert_eq!(call(http.delete(&url)).await.status(), 204);
     assert_eq!(text_of(&call(http.get(&url)).await.bytes().await.unwrap()), "");
 }
+
+#[tokio::test]
+async fn replacing_content_is_taken_if_the_result_fits() {
+    let (world, doc) = (World::with(|config, _| config.limits.document_size = 1000), Doc::new());
+    let (mut alice, text) = (world.alice().await, doc.get_or_insert_text("text"));
+    assert_eq!(send(&mut alice, &write(&doc, &"x".repeat(600))).await, "saved");
+    for (removed, fate) in [(600, "saved"), (1, "too_large")] {
+        let replacement = edit(&doc, |it| {
+            text.remove_range(it, 0, removed);
+            text.push(it, &"y".repeat(600));
+        });
+        assert_eq!(send(&mut alice, &replacement).await, fate);
+    }
+}
+
+#[tokio::test]
+async fn making_a_document_counts_as_a_send_and_editing_one_does_not() {
+    let (world, doc) =
+        (World::with(|config, _| (config.limits.send_burst, config.limits.sends_per_second) = (1, 1)), Doc::new());
+    let mut alice = world.alice().await;
+    for _ in 0..3 {
+        assert_eq!(send(&mut alice, &write(&doc, "a")).await, "saved");
+    }
+    let update = BASE64_STANDARD.encode(write(&Doc::new(), "b"));
+    for number in 0.. {
+        let answer =
+            alice.ask(json!({"type": "doc_update", "channel": format!("{DOC}{number}"), "update": update})).await;
+        if answer["code"] == "rate_limited" {
+            break;
+        }
+        assert!(number < 100, "{answer}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_update_that_the_store_loses_before_it_is_read_back_is_not_acknowledged() {
+    let (world, update) = (World::new(), write(&Doc::new(), "a"));
+    let (mut alice, empty) = (world.alice().await, world.store.backup());
+    world.slow_store(crate::world::SECOND);
+    let fail_over = async {
+        eventually("it is stored", async || world.store.stored() == 1).await;
+        world.store.restore(empty);
+    };
+    assert_eq!(tokio::join!(send(&mut alice, &update), fail_over).0, "store_unavailable");
+    assert_eq!(send(&mut alice, &update).await, "saved");
+    assert_eq!(text_of(&load(&world).await), "a");
+}

@@ -1,7 +1,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use seqline_server::{Access, Config, Rule, Webhook};
-use seqline_store::{Store, Tables};
+use seqline_store::Tables;
 use seqline_testkit::sign;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
@@ -149,12 +149,27 @@ async fn a_subscriber_who_brings_a_version_gets_only_what_has_changed_since() {
 async fn a_store_that_has_lost_its_rows_is_given_them_again() {
     let world = world(|_| {});
     let (empty, mut watcher) = (world.store.backup(), Watcher::new(&world, &[]).await);
+    watcher.0.send(json!({"type": "presence", "channel": ROOM, "state": "busy"}));
+    watcher.next().await;
     world.store.restore(empty);
     let _ana = enter(&world, "ana", "a").await;
     watcher.until(&["ana"]).await;
     tokio::time::sleep(5 * GRACE).await;
-    assert_eq!(world.store.rows("presence", ROOM).await.unwrap().len(), 2);
-    assert_eq!(world.store.bounds(vec![ROOM.parse().unwrap()]).await.unwrap()[0].head.seq(), 0);
+    let rows = world.store.rows("presence", ROOM).await.unwrap();
+    assert_eq!((rows.len(), rows["state:watcher"].as_str()), (3, "\"busy\""));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_row_that_a_failover_brings_back_is_removed_again() {
+    let world = world(|_| {});
+    let ana = enter(&world, "ana", "a").await;
+    tokio::time::sleep(SECOND).await;
+    let row = world.store.rows("presence", ROOM).await.unwrap().pop_first().unwrap();
+    drop(ana);
+    tokio::time::sleep(2 * GRACE).await;
+    world.store.edit("presence", vec![(ROOM.into(), vec![(row.0, Some(row.1))])]).await.unwrap();
+    tokio::time::sleep(8 * GRACE).await;
+    assert_eq!(world.store.groups("presence").await.unwrap(), [""; 0]);
 }
 
 #[tokio::test(start_paused = true)]

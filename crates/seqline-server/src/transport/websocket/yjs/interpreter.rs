@@ -88,12 +88,12 @@ impl Interpreter {
 
     /// Takes a message from the client.
     pub(super) fn hear(&mut self, message: &[u8], output: &mut Outgoing) {
-        if let Err(problem) = self.interpret(Reader(message)) {
+        if let Err(problem) = self.interpret(Reader(message), output) {
             self.end(Error::new(ErrorCode::BadRequest, format!("not a message of y-websocket: {problem}")), output);
         }
     }
 
-    fn interpret(&mut self, mut message: Reader<'_>) -> Result<(), Malformed> {
+    fn interpret(&mut self, mut message: Reader<'_>, output: &mut Outgoing) -> Result<(), Malformed> {
         match message.number()? {
             0 => match (message.number()?, BASE64_STANDARD.encode(message.bytes()?)) {
                 (0, known) => self.ask(Errand::Vital, json!({ "type": "doc_sync", "state_vector": known })),
@@ -102,8 +102,10 @@ impl Interpreter {
                 _ => return Err("it is of no known type"),
             },
             1 => {
-                let news = self.awareness.sift(message.bytes()?)?;
+                let (is_greeting, news) = (self.awareness.own().is_none(), self.awareness.sift(message.bytes()?)?);
                 self.show(news);
+                // Others may have heard its last farewell, at the same clock. Told of that, it raises the clock.
+                self.awareness.farewell().filter(|_| is_greeting).inspect(|update| say(output, AWARENESS, update));
             }
             _ => {}
         }
