@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use seqline_protocol::{Error, ErrorCode, Fields, UserId};
+use seqline_protocol::{Channel, Error, ErrorCode, Fields, UserId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -16,6 +16,15 @@ use crate::{
     node::{Node, unavailable},
     roll_call::{self, Roll},
 };
+
+#[derive(ToSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct NewRevocation {
+    user: UserId,
+    /// Without it, the user is revoked everywhere.
+    channel: Option<Channel>,
+}
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Revoked {
@@ -32,7 +41,7 @@ pub(super) struct Revoked {
     post,
     path = "/v1/revocations",
     operation_id = "revoke",
-    request_body = Revocation,
+    request_body = NewRevocation,
     responses((status = 200, description = "It is stored.", body = Revoked)),
 )]
 pub(super) async fn revoke(
