@@ -11,12 +11,16 @@ import { Redis } from "./redis.js";
 export const BINARY = process.env.SEQLINE_BIN ?? fileURLToPath(new URL("../../target/debug/seqline", import.meta.url));
 export const API_KEY = "an-api-key-that-only-tests-ever-use";
 export const TOKEN_SECRET = "a-token-secret-that-only-tests-ever-use";
+const KEYS = { SEQLINE_API_KEY: API_KEY, SEQLINE_TOKEN_SECRET: TOKEN_SECRET };
 
 /** Gives a Redis of its own to each server whose test names no store. */
 const ON_REDIS = process.env.SEQLINE_TEST_STORE === "redis";
 
 /** So that a busy machine is not taken for a Redis that is away. */
 export const PATIENT = { SEQLINE_REDIS_TIMEOUT: "1m" };
+
+/** A test that is about draining asks for it. */
+const STOPS_AT_ONCE = { SEQLINE_DRAIN: "0s" };
 
 /** Taken before any test moves the device's clock, since the backend's stays right. */
 const backendNow = Date.now;
@@ -27,6 +31,8 @@ export interface ServerOptions {
   env?: Record<string, string>;
   /** The text of the configuration file. */
   config?: string;
+  /** A program and its arguments, which ends up as the server's process: `prlimit …`, or `strace -D …`. */
+  under?: string[];
 }
 
 export function mintToken(
@@ -77,8 +83,17 @@ export class Server {
     return join(this.#folder, "data");
   }
 
+  get pid(): number | undefined {
+    return this.#process?.pid;
+  }
+
+  /** Of its latest run, once that has ended by itself. */
+  get exitCode(): number | undefined {
+    return this.#process?.exitCode ?? undefined;
+  }
+
   get residentBytes(): number {
-    return 1024 * Number(execFileSync("ps", ["-o", "rss=", "-p", String(this.#process?.pid)]));
+    return 1024 * Number(execFileSync("ps", ["-o", "rss=", "-p", String(this.pid)]));
   }
 
   /** Replaces the configuration file, for the next run. */
@@ -86,15 +101,16 @@ export class Server {
     writeFileSync(join(this.#folder, "seqline.toml"), text);
   }
 
-  /** Starts the process, on the same port and data if it ran before. */
-  async run(): Promise<void> {
-    const { command = "serve", env } = this.#options;
+  /** Starts the process, on the same port and data if it ran before. `changes` hold for this run. */
+  async run(changes: Record<string, string> = {}): Promise<void> {
+    const { command = "serve", env, under = [] } = this.#options;
     if (ON_REDIS && !env?.SEQLINE_STORE) this.#redis ??= await Redis.start();
     const store = this.#redis && { SEQLINE_STORE: this.#redis.url, ...PATIENT };
     const flags = ["--listen", `127.0.0.1:${this.port}`, "--data", this.dataFolder, "--config", "seqline.toml"];
-    const child = spawn(BINARY, [command, ...flags], {
+    const [program = BINARY, ...words] = [...under, BINARY, command, ...flags];
+    const child = spawn(program, words, {
       cwd: this.#folder,
-      env: { SEQLINE_API_KEY: API_KEY, SEQLINE_TOKEN_SECRET: TOKEN_SECRET, ...store, ...env },
+      env: { ...KEYS, ...STOPS_AT_ONCE, ...store, ...env, ...changes },
     });
     this.#process = child;
     child.stderr.on("data", (chunk) => {
