@@ -1,8 +1,9 @@
 // Builds the browser files that the binary embeds. With --check, fails if the committed ones are stale.
 // It always fails if the SDK has outgrown its size.
 
+import { createHash } from "node:crypto";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
@@ -77,6 +78,13 @@ async function sdk() {
   return `${code}\n`;
 }
 
+/** The chat's worker keeps a copy of `files`. It is a classic script, since not every browser takes a module. */
+function worker(files) {
+  const version = createHash("sha256").update(JSON.stringify(files)).digest("hex").slice(0, 16);
+  const paths = Object.keys(files).map((path) => basename(path).replace("index.html", "./"));
+  return bundle("demo/src/worker/main.ts", { format: "iife", define: { BUILD: JSON.stringify({ version, paths }) } });
+}
+
 const files = {
   [SDK]: await sdk(),
   [`${DEMO}/app.js`]: await bundle("demo/src/main.ts", { plugins: [servedSdk, servedNotepad] }),
@@ -85,6 +93,7 @@ const files = {
   [`${DEMO}/index.html`]: await readFile("demo/index.html", "utf8"),
   [`${DEMO}/icon.svg`]: await readFile("demo/icon.svg", "utf8"),
 };
+files[`${DEMO}/sw.js`] = await worker(files);
 
 for (const [path, text] of Object.entries(files)) {
   if (text === (await readFile(path, "utf8").catch(() => undefined))) continue;

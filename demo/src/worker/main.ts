@@ -1,0 +1,14 @@
+/** The chat's service worker, which lets it open with no network. */
+
+import { OfflineCopy } from "./offline-copy.js";
+import type { WorkerScope } from "./scope.js";
+
+declare const self: WorkerScope;
+/** From the build. The version is a hash of the files, so any change to them makes browsers install a new worker. */
+declare const BUILD: { version: string; paths: string[] };
+
+const copy = new OfflineCopy(self, BUILD.version, BUILD.paths);
+
+self.addEventListener("install", (event) => event.waitUntil(copy.make().then(() => self.skipWaiting())));
+self.addEventListener("activate", (event) => event.waitUntil(copy.dropOlder().then(() => self.clients.claim())));
+self.addEventListener("fetch", (event) => copy.handle(event));
