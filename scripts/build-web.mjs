@@ -73,7 +73,10 @@ async function sdk() {
     lhs_constants: false,
   };
   // Sameness gzips well: one keyword declares everything, and top-level names leave every function the same letters.
-  const alike = text.replace(/(?<=^ *|for \()(const|var) /gm, "let ");
+  // No top-level function is called before its declaration has run.
+  const alike = text
+    .replace(/(?<=^ *|for \()(const|var) /gm, "let ")
+    .replace(/^(async )?function (\w+)(\(.*\)) \{$/gm, "let $2 = $1$3 => {");
   const { code } = await minify(alike, { ecma: 2022, compress, mangle: { toplevel: false } });
   return `${code}\n`;
 }

@@ -33,6 +33,8 @@ export interface SeqlineEvents {
 /** A client of one Seqline server, for one user. It connects by itself and stays connected until `close`. */
 export class Seqline {
   readonly #emitter = new Emitter<SeqlineEvents>();
+  readonly #url: string;
+  readonly #options: SeqlineOptions;
   readonly #context: Context;
   readonly #connection: Connection;
   readonly #feeds: Feeds;
@@ -47,6 +49,8 @@ export class Seqline {
     options ??= {};
     const context: Context = { ...settingsFrom(options), clock: new Clock(), report: this.#emitter.report };
 
+    this.#url = baseUrl(url).href;
+    this.#options = options;
     this.#context = context;
     this.#feeds = new Feeds(context);
     this.#history = new History(context);
@@ -86,7 +90,7 @@ export class Seqline {
         onDelivery,
         onRole,
       };
-      this.#tab = new Tab(baseUrl(url).href, options.share ?? true, parts);
+      this.#tab = new Tab(this.#url, options.share ?? true, parts);
     }
     this.#wasLeader = this.isLeader;
   }
@@ -122,6 +126,9 @@ export class Seqline {
   get _hook(): Hook {
     const { link, timeouts } = this.#context;
     return {
+      url: this.#url,
+      options: this.#options,
+      error: this.#context.report,
       user: this.#connection.user,
       prefix: this.#context.shelf?.name,
       limits: link?.limits,
@@ -130,6 +137,11 @@ export class Seqline {
         onAnswer
           ? link?.request(frame as Request, { timeoutMs: timeouts.requestMs, onAnswer, onOverdue: onAnswer })
           : link?.write(frame),
+      enqueue: (entry, data, then) => {
+        const send = this.#outbox.admit(entry, data);
+        this.#outbox.ledger.change(() => {}, then);
+        return send;
+      },
     };
   }
 

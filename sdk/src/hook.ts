@@ -5,6 +5,10 @@
 
 import type { Channel } from "./channel/channel.js";
 import type { SubscribeOptions } from "./channel/listener.js";
+import type { Report } from "./error.js";
+import type { SeqlineOptions } from "./options.js";
+import type { NewEntry } from "./outbox/entry.js";
+import type { Send } from "./outbox/send.js";
 import type { Answer, ClientFrame, Limits, Volatile } from "./protocol/frames.js";
 
 export interface HookedOptions extends SubscribeOptions {
@@ -14,6 +18,11 @@ export interface HookedOptions extends SubscribeOptions {
 
 /** True of the moment at which it was read. */
 export interface Hook {
+  /** Where the server's routes begin. */
+  url: string;
+  options: SeqlineOptions;
+  /** Emits the client's `error` event. */
+  error: Report;
   user: string | undefined;
   /** What the names of this user's storage begin with. Only in a page, and once the user is known. */
   prefix: string | undefined;
@@ -26,4 +35,6 @@ export interface Hook {
    * nothing when that is overdue. Any change of the client's state ends a request without a word.
    */
   send(frame: ClientFrame, onAnswer?: (answer?: Answer) => void): void;
+  /** Gives the outbox's send of that key, made now if there is none. `then` follows the write, or its failure. */
+  enqueue(entry: NewEntry, data: unknown, then: () => void): Send;
 }

@@ -76,9 +76,8 @@ export class Credentials {
       return fail("threw", cause);
     }
     const token = typeof answer === "string" && answer.trim();
-    if (!token) return fail("gave no token");
     // The server would refuse a proxy's error page, and a passing fault would close the client.
-    if (/[\s<]/.test(token)) return fail("gave no token: check response.ok");
+    if (!token || /[\s<]/.test(token)) return fail("gave no token: check response.ok");
     if (this.#call !== call) return;
     this.stop();
     this.#kept = { token, renewAt: Number.POSITIVE_INFINITY };

@@ -36,6 +36,8 @@ export interface Entry extends Trace {
   doubted?: boolean;
 }
 
+export type NewEntry = Omit<Entry, "madeAt" | "scope"> & Partial<Entry>;
+
 /** A send whose data JSON can't hold counts as a trace: another page could only be handed it without any. */
 export function isEntry(record: Partial<Entry>): record is Entry {
   return !!record.raw;

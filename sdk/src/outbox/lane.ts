@@ -76,7 +76,7 @@ export class Lane {
   #publish(link: Line, turn: Turn): void {
     // Each change of status has run the application's handlers, which may reconnect or close.
     if (this.#turn !== turn) return;
-    if (turn.batch.length === 0) {
+    if (!turn.batch[0]) {
       this.restart();
       return;
     }

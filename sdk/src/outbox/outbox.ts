@@ -1,7 +1,7 @@
 import type { Context } from "../context.js";
 import { quietly, SeqlineError } from "../error.js";
 import { newId } from "../protocol/names.js";
-import type { Entry } from "./entry.js";
+import type { Entry, NewEntry } from "./entry.js";
 import { Lane } from "./lane.js";
 import { Ledger } from "./ledger.js";
 import { byOrder, Queued } from "./queued.js";
@@ -27,7 +27,7 @@ export class Outbox {
     const id = newId(this.#context.clock.serverMs());
     // Empty for what JSON can't hold, such as `undefined`, a BigInt or a cycle.
     const raw = quietly(() => JSON.stringify(data)) ?? "";
-    return this.#admit({ key: id, id, channel, raw, ttlMs, unanswered: 0 }, data);
+    return this.admit({ key: id, id, channel, raw, ttlMs, unanswered: 0 }, data);
   }
 
   pending(channel: string): Send[] {
@@ -62,9 +62,12 @@ export class Outbox {
     }
   }
 
-  #admit(fields: Omit<Entry, "madeAt" | "scope">, data: unknown): Send {
+  /** One key makes one send. */
+  admit(fields: NewEntry, data: unknown): Send {
+    const known = this.ledger.sends.get(fields.key);
+    if (known) return known.send;
     const refusal = this.#refusal(fields);
-    const queued = this.#track({ ...fields, scope: this.#context.scope, madeAt: Date.now() }, data);
+    const queued = this.#track({ scope: this.#context.scope, madeAt: Date.now(), ...fields }, data);
     if (refusal) queued.giveUp("failed", refusal);
     queued.touch();
     queued.show();
@@ -102,8 +105,7 @@ export class Outbox {
     const key = `${root}.${Number(retries) + 1}`;
     const past = send.status === "unknown" && { id, unanswered: 1, ...(firstSent ? { firstSent } : { doubted }) };
     send.dismiss();
-    const fields = { key, id: key, channel, raw, ttlMs, unanswered: 0, ...past };
-    return this.ledger.sends.get(key)?.send ?? this.#admit(fields, send.data);
+    return this.admit({ key, id: key, channel, raw, ttlMs, unanswered: 0, ...past }, send.data);
   }
 
   #changed(queued: Queued): void {

@@ -15,6 +15,7 @@ export interface Limits {
   frame_bytes: number;
   batch_messages: number;
   subscriptions: number;
+  file_bytes?: number;
 }
 
 export interface WireMessage extends Message {
@@ -99,6 +100,11 @@ export interface DocSaved {
   cursor?: string;
 }
 
+export interface VisibilityLease {
+  type: "visibility";
+  lease_ms: number;
+}
+
 /** A channel's frames that have no cursor. The error is the refusal of a signal or a presence state. */
 export type Volatile = ({ type: "signal" } & Signal) | PresenceFrame | (ErrorFrame & { channel: string });
 
@@ -110,7 +116,7 @@ export type Delivery =
   | { type: "reset"; channel: string }
   | { type: "unsubscribed"; channel: string; reason?: string };
 
-export type Answer = Subscribed | Ack | WirePage | DocState | DocSaved | ErrorFrame;
+export type Answer = Subscribed | Ack | WirePage | DocState | DocSaved | VisibilityLease | ErrorFrame;
 
 export type ServerFrame = (Welcome | Answer | Delivery | { type: "ping" } | { type: "pong" }) & { ref?: number };
 
@@ -139,6 +145,7 @@ export type ClientFrame = (
   | { type: "unsubscribe"; channel: string }
   | { type: "signal"; channel: string; data: unknown }
   | { type: "presence"; channel: string; state: unknown }
+  | { type: "visibility"; page: string; visible: boolean }
   | { type: "ping" | "pong" }
 ) & { ref?: number };
 

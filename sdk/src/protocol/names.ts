@@ -16,9 +16,9 @@ export function ownChannel(user: string): string {
   return `user:${user.replace(/[%/\\\p{Cc}]/gu, encodeURIComponent).replace(/\*/g, "%2A")}`;
 }
 
-/** The time first, which keeps the server's index compact, then about 70 random bits. */
+/** The time first, in whole milliseconds, which keeps the server's index compact, then about 70 random bits. */
 export function newId(timeMs: number): string {
   // Unlike randomUUID, getRandomValues exists on plain-HTTP origins.
   const random = Array.from(crypto.getRandomValues(new Uint8Array(14)), (byte) => (byte % 36).toString(36));
-  return Math.floor(timeMs).toString(36).padStart(9, "0") + random.join("");
+  return timeMs.toString(36).padStart(9, "0") + random.join("");
 }

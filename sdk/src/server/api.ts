@@ -76,6 +76,6 @@ export function parse<Body>(text: string): Partial<Body> | undefined {
 }
 
 /** `Retry-After` is seconds or a date. */
-function waitOf(header: string): number {
+export function waitOf(header: string): number {
   return (/^\d+$/.test(header) ? 1000 * Number(header) : Date.parse(header) - Date.now()) || 0;
 }

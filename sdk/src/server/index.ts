@@ -5,5 +5,5 @@ export { SeqlineError } from "../error.js";
 export type { Message, Page } from "../protocol/message.js";
 export { Backend } from "./backend.js";
 export type { BackendOptions } from "./policy.js";
-export type { Publish, PublishResult, Receipt } from "./publish.js";
+export type { Notify, Publish, PublishResult, Receipt } from "./publish.js";
 export { mintToken, type TokenOptions } from "./token.js";

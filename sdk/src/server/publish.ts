@@ -4,12 +4,25 @@ import { newId } from "../protocol/names.js";
 import { type Api, parse } from "./api.js";
 import type { Miss, Policy } from "./policy.js";
 
+/** A push for those of `users` who have no visible page. Readers of the channel never see it. */
+export interface Notify {
+  /** 1,000 at most. */
+  users: readonly string[];
+  title: string;
+  /** Cut if the push would be too large. */
+  body?: string;
+  /** The page that a click opens, which may be relative to the service worker's scope. */
+  url?: string;
+}
+
 export interface Publish<Data = unknown> {
   data: Data;
   /** The idempotency key, made up when absent. One from your own records makes a repeat safe after a restart too. */
   id?: string;
   /** Speaks for a user. */
   from?: string;
+  /** Only with the API key. */
+  notify?: Notify;
 }
 
 /** Proof that a message is stored. */
@@ -82,12 +95,13 @@ async function attempt(api: Api, items: Item[], timeoutMs: number): Promise<{ re
   return miss ?? { result: undefined };
 }
 
-function itemOf({ channel, data, from, id: given }: Addressed): Item {
+function itemOf({ channel, data, from, notify, id: given }: Addressed): Item {
   const id = given ?? newId(Date.now());
   try {
     const raw = JSON.stringify(data);
     if (raw === undefined) throw new TypeError(`it is ${typeof data}`);
-    return { id, text: `${JSON.stringify({ channel, id, from }).slice(0, -1)},"data":${raw}}`, doubtful: false };
+    const envelope = JSON.stringify({ channel, id, from, notify: notify ?? undefined });
+    return { id, text: `${envelope.slice(0, -1)},"data":${raw}}`, doubtful: false };
   } catch (cause) {
     throw new SeqlineError("bad_request", `the data for ${channel} can't be written as JSON: ${cause}`, { cause });
   }

@@ -78,8 +78,8 @@ export class Tab {
     const logouts = new BroadcastChannel(shelf.name);
     logouts.postMessage(0);
     logouts.close();
-    // Where `seqline/yjs` keeps its copies, perhaps from another page.
-    quietly(() => indexedDB.deleteDatabase(`${shelf.name}docs`));
+    // The other entries' databases, which another page may have made.
+    for (const name of ["docs", "files", "push"]) quietly(() => indexedDB.deleteDatabase(shelf.name + name));
 
     const journal = new Journal(shelf.name);
     const timer = new Timer();

@@ -26,7 +26,7 @@ export function dialerFor(url: string | URL, options: SeqlineOptions, { timeouts
     if (!Object.hasOwn(transports, name)) throw unusable(`${name} is none of ${Object.keys(transports).join(", ")}`);
     return transports[name] ? [[name, transports[name]]] : [];
   });
-  if (routes.length === 0) throw unusable(`this runtime has none of [${names}]: pass the WebSocket option`);
+  if (!routes[0]) throw unusable(`this runtime has none of [${names}]: pass the WebSocket option`);
   return fallback(routes, timeouts);
 }
 

@@ -86,7 +86,7 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
 
     const flush = (): void => {
       if (closed) return;
-      if (!uplink && queue.length > 0) {
+      if (!uplink && queue[0]) {
         let count = 0;
         let bytes = 0;
         for (const line of queue) {
@@ -103,7 +103,7 @@ export function httpTransport(base: URL, fetch: Fetch, route: "stream" | "poll")
         });
       }
       const placed = downlink ? [] : subscriptions.placed;
-      if (route === "stream" || placed.length > 0) {
+      if (route === "stream" || placed[0]) {
         const delivered = (frame?: ServerFrame): void => events.onFrame(frame && subscriptions.follow(frame));
         downlink ??= post(route, placed.map(encode), 1, delivered, dropDownlink);
       }

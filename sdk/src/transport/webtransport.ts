@@ -49,7 +49,7 @@ export function webTransport(base: URL, fetch: Fetch, beatMs: number): Transport
         algorithm: "sha-256",
         value: Uint8Array.from(hex.match(/../g) ?? [], (byte) => Number.parseInt(byte, 16)),
       }));
-      const options = hashes.length > 0 ? { serverCertificateHashes } : {};
+      const options = hashes[0] ? { serverCertificateHashes } : {};
       session = new WebTransport(url ?? `https://${base.hostname}:${port}/v1/wt`, options);
       session.closed.catch(ignore);
       await session.ready;

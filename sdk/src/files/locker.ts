@@ -1,0 +1,145 @@
+import { Shelf } from "../shelf.js";
+import { Timer } from "../timer.js";
+import { isSpent, type Slip, traceOf } from "./slip.js";
+
+const FORMAT = 1;
+const SLIPS = "slips";
+/** Apart from the slips, since rewriting a record copies its blob. */
+const BLOBS = "blobs";
+const MOST_TRACES = 200;
+/** Begins the shelf's keys for uploads whose message was queued without the database hearing of it. */
+const DOUBTED = "upload-doubted-1:";
+
+export type Stored = [slip: Slip, blob: Blob | undefined];
+
+/** Makes a transaction's requests, and gives the way to read its result after the commit. */
+type Work<Result> = (slips: IDBObjectStore, blobs: IDBObjectStore) => () => Result;
+
+/**
+ * One user's uploads in IndexedDB. Calls run in order, and reject if the database fails or is late; a late one may
+ * still take effect. No connection outlives its transaction, so none holds up a logout or a later format.
+ */
+export class Locker {
+  readonly #shelf: Shelf;
+  readonly #timeoutMs: number;
+  readonly #logout: string | null | undefined;
+  #last: Promise<unknown> = Promise.resolve();
+  #reading: Promise<Stored[]> | undefined;
+
+  /** `prefix` names the server and the user. */
+  constructor(prefix: string, timeoutMs: number) {
+    this.#shelf = new Shelf(prefix);
+    this.#timeoutMs = timeoutMs;
+    this.#logout = this.#shelf.get("logout");
+  }
+
+  /** Stores it unless its key is there, and gives what is there now. It is never late, since bytes take their time. */
+  add(slip: Slip, blob: Blob): Promise<Slip> {
+    return this.#transact("readwrite", (slips, blobs) => {
+      const all: IDBRequest<Slip[]> = slips.getAll();
+      let stored = slip;
+      all.onsuccess = () => {
+        stored = all.result.find(({ key }) => key === slip.key) ?? slip;
+        if (stored !== slip) return;
+        slips.add(slip);
+        blobs.add(blob, slip.key);
+        const traces = all.result.filter(isSpent).sort((a, b) => b.madeAt - a.madeAt);
+        for (const { key } of traces.slice(MOST_TRACES)) slips.delete(key);
+      };
+      return () => stored;
+    });
+  }
+
+  /** Adds to a slip what `decide` makes of its present state, in one transaction. Gives nothing if it is gone. */
+  async change(key: string, decide: (slip: Slip) => Partial<Slip> | undefined): Promise<Slip | undefined> {
+    const changed = this.#transact("readwrite", (slips, blobs) => {
+      const found: IDBRequest<Slip | undefined> = slips.get(key);
+      let slip: Slip | undefined;
+      found.onsuccess = () => {
+        if (!found.result) return;
+        slip = { ...decide(found.result), ...found.result };
+        slips.put(isSpent(slip) ? traceOf(slip) : slip);
+        if (isSpent(slip)) blobs.delete(key);
+      };
+      return () => {
+        if (!slip || isSpent(slip)) this.#shelf.clear([DOUBTED + key]);
+        return slip;
+      };
+    });
+    return this.#inTime(changed);
+  }
+
+  /** Every slip, with the bytes of those that are `wanted`. */
+  read(wanted: (slip: Slip) => boolean): Promise<Stored[]> {
+    // Reads that wait behind a stuck transaction are one.
+    this.#reading ??= this.#transact("readonly", (slips, blobs) => {
+      this.#reading = undefined;
+      const all: IDBRequest<Slip[]> = slips.getAll();
+      let found: [Slip, IDBRequest<Blob | undefined> | undefined][] = [];
+      all.onsuccess = () => {
+        found = all.result.map((slip) => [slip, wanted(slip) ? blobs.get(slip.key) : undefined]);
+      };
+      return () => found.map(([slip, blob]): Stored => [slip, blob?.result]);
+    }).catch((cause) => {
+      this.#reading = undefined;
+      throw cause;
+    });
+    return this.#reading;
+  }
+
+  /** Warns other pages, which find the slip unchanged, that its message may have been sent since `serverMs`. */
+  doubt(key: string, serverMs: number): void {
+    if (this.doubtedSince(key) === undefined) this.#shelf.set(DOUBTED + key, serverMs);
+  }
+
+  doubtedSince(key: string): number | undefined {
+    return Number(this.#shelf.get(DOUBTED + key)) || undefined;
+  }
+
+  /** Whether the outbox has had this key, and ended it without sending. */
+  endedUnsent(key: string): boolean {
+    return !!this.#shelf.get("unsent")?.split(",").includes(key);
+  }
+
+  #inTime<Result>(work: Promise<Result>): Promise<Result> {
+    const timer = new Timer();
+    const halfMs = this.#timeoutMs / 2;
+    return new Promise<Result>((resolve, reject) => {
+      // In two steps, since a page that was itself blocked runs its timers before it hears the database.
+      timer.start(halfMs, () => timer.start(halfMs, () => reject(new Error("it did not answer in time"))));
+      work.then(resolve, reject);
+    }).finally(() => timer.stop());
+  }
+
+  #transact<Result>(mode: IDBTransactionMode, work: Work<Result>): Promise<Result> {
+    const result = this.#last.then(async () => {
+      const database = await this.#open();
+      try {
+        const transaction = database.transaction([SLIPS, BLOBS], mode, { durability: "strict" });
+        const read = work(transaction.objectStore(SLIPS), transaction.objectStore(BLOBS));
+        return await new Promise<Result>((resolve, reject) => {
+          transaction.oncomplete = () => resolve(read());
+          transaction.onabort = () => reject(transaction.error);
+        });
+      } finally {
+        database.close();
+      }
+    });
+    this.#last = result.catch(() => {});
+    return result;
+  }
+
+  #open(): Promise<IDBDatabase> {
+    return new Promise((resolve, reject) => {
+      // Opening would bring back the database that a logout has deleted.
+      if (this.#shelf.get("logout") !== this.#logout) throw new Error("the user has logged out");
+      const request = indexedDB.open(`${this.#shelf.name}files`, FORMAT);
+      request.onupgradeneeded = () => {
+        request.result.createObjectStore(SLIPS, { keyPath: "key" });
+        request.result.createObjectStore(BLOBS);
+      };
+      request.onerror = () => reject(request.error);
+      request.onsuccess = () => resolve(request.result);
+    });
+  }
+}

@@ -1,0 +1,3 @@
+/** The public surface of `seqline/push`. */
+
+export { Push, type PushEvents, type PushStatus } from "./push.js";

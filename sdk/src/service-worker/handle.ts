@@ -1,0 +1,99 @@
+import { quietly } from "../error.js";
+import { type NotificationData, readMarks } from "../push/marks.js";
+import { messageOf, type PushMessage } from "./message.js";
+import type { WorkerScope } from "./scope.js";
+
+/** Whatever a notification waits for gets this long, since a browser punishes a push that shows none. */
+const PATIENCE_MS = 5000;
+
+export interface PushHandlerOptions {
+  /** The URL of every notification's icon. */
+  icon?: string;
+  /** The title for a push that can't be read, or is for a user who has left. Default `New activity`. */
+  fallbackTitle?: string;
+  /** Gives fields that replace the notification's own. If it throws or is late, those stay. */
+  customize?(push: PushMessage): Customized | undefined | Promise<Customized | undefined>;
+}
+
+type Customized = Omit<NotificationOptions, "data"> & { title?: string };
+
+/** Shows a notification for every push, and opens its page on a click. Call it at the top of a service worker. */
+export function handlePushes(self: object, options: PushHandlerOptions = {}): void {
+  const worker = self as WorkerScope;
+  worker.addEventListener("push", (event) => event.waitUntil(receive(worker, messageOf(event.data), options)));
+  worker.addEventListener("notificationclick", (event) => {
+    const data: NotificationData | null = event.notification.data;
+    if (!data?.seqline) return;
+    event.notification.close();
+    event.waitUntil(open(worker, data.url));
+  });
+}
+
+async function receive({ registration }: WorkerScope, push: PushMessage | undefined, options: PushHandlerOptions) {
+  const marks = push && (await inTime(readMarks));
+  const signedIn = marks?.some(({ user }) => user === push?.user);
+  if (push && signedIn) {
+    try {
+      return await show(registration, push, options);
+    } catch (error) {
+      console.error(error);
+    }
+  }
+  const data: NotificationData = { seqline: 1, url: registration.scope };
+  await registration.showNotification(titleOf(options), { icon: options.icon, tag: "seqline", data });
+  // The user has left. The push service will refuse the next one, and so the server learns of it.
+  if (signedIn === false) await (await registration.pushManager.getSubscription())?.unsubscribe();
+}
+
+async function show(registration: ServiceWorkerRegistration, push: PushMessage, options: PushHandlerOptions) {
+  const { id, user, channel, cursor, time, body } = push;
+  const tag = `seqline:${channel}`;
+  const data: NotificationData = { seqline: 1, id, user, channel, cursor, url: pageOf(push, registration.scope) };
+  const [earlier] = (await inTime(() => registration.getNotifications({ tag }))) ?? [];
+  // A push may come twice, and its copy must not ring again.
+  const renotify = earlier?.data?.id !== id;
+  const own = { body, icon: options.icon, tag, renotify, ...(Number.isSafeInteger(time) && { timestamp: time }) };
+  const { title = push.title, ...custom } = (await inTime(async () => options.customize?.(push))) ?? {};
+  await registration.showNotification(title || titleOf(options), { ...own, ...custom, data });
+}
+
+function titleOf({ fallbackTitle }: PushHandlerOptions): string {
+  return fallbackTitle ?? "New activity";
+}
+
+function pageOf({ url = "" }: PushMessage, scope: string): string {
+  const page = quietly(() => new URL(url, scope));
+  return page && /^https?:$/.test(page.protocol) ? page.href : scope;
+}
+
+/** A window that shows another page is left alone, since it may hold something unsaved. */
+async function open({ clients }: WorkerScope, url: string): Promise<void> {
+  const withoutHash = (whole: string) => whole.split("#")[0];
+  const windows = await clients.matchAll({ type: "window", includeUncontrolled: true });
+  const exact = windows.find((client) => client.url === url);
+  const near = windows.find((client) => withoutHash(client.url) === withoutHash(url));
+  try {
+    if (exact) return void (await exact.focus());
+    if (near) {
+      // Without a hash, navigating would reload it. It fails for a page that this worker doesn't control.
+      if (url.includes("#")) await near.navigate(url);
+      return void (await near.focus());
+    }
+  } catch {
+    // A new window is the next best.
+  }
+  await clients.openWindow(url);
+}
+
+/** Gives nothing in place of a failure or a late result. */
+function inTime<Result>(work: () => Promise<Result>): Promise<Result | undefined> {
+  return new Promise((resolve) => {
+    const timeout = setTimeout(resolve, PATIENCE_MS);
+    work()
+      .then(resolve, (error) => {
+        console.error(error);
+        resolve(undefined);
+      })
+      .finally(() => clearTimeout(timeout));
+  });
+}

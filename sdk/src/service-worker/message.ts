@@ -1,0 +1,27 @@
+import { quietly } from "../error.js";
+
+/** A push as the server sends it: format 1. */
+export interface PushMessage {
+  /** The same for every copy of one push. */
+  id: string;
+  user: string;
+  channel: string;
+  /** Of the message that it is about. */
+  cursor: string;
+  /** When that was stored, in Unix milliseconds. */
+  time: number;
+  title: string;
+  body?: string;
+  url?: string;
+}
+
+/** Gives nothing for a push that is empty, malformed, somebody else's or of a later format. */
+export function messageOf(data: { json(): unknown } | null): PushMessage | undefined {
+  const { seqline, id, user, channel, cursor, time, title, body, url } = Object(quietly(() => data?.json()));
+  if (seqline !== 1 || ![id, user, channel, title].every((field) => typeof field === "string")) return undefined;
+  return { id, user, channel, cursor, time, title, body: textOf(body), url: textOf(url) };
+}
+
+function textOf(value: unknown): string | undefined {
+  return typeof value === "string" ? value : undefined;
+}

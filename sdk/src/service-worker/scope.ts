@@ -1,0 +1,29 @@
+/** The parts of a service worker that are used here. TypeScript can't load its own types for them beside a page's. */
+
+export interface WorkerEvent {
+  waitUntil(work: Promise<unknown>): void;
+}
+
+export interface PushEvent extends WorkerEvent {
+  data: { json(): unknown } | null;
+}
+
+export interface ClickEvent extends WorkerEvent {
+  notification: Notification;
+}
+
+export interface WindowClient {
+  url: string;
+  focus(): Promise<unknown>;
+  navigate(url: string): Promise<unknown>;
+}
+
+export interface WorkerScope {
+  registration: ServiceWorkerRegistration;
+  clients: {
+    matchAll(options: { type: "window"; includeUncontrolled: boolean }): Promise<readonly WindowClient[]>;
+    openWindow(url: string): Promise<unknown>;
+  };
+  addEventListener(name: "push", handler: (event: PushEvent) => void): void;
+  addEventListener(name: "notificationclick", handler: (event: ClickEvent) => void): void;
+}
