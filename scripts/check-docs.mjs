@@ -1,4 +1,4 @@
-// Type-checks every ts and tsx block of README.md and docs/*.md, or of the given pages, against the SDK's entries.
+// Type-checks every ts, tsx and js block of the repository's pages, or of the given ones, against the SDK's entries.
 //
 // Each block is a module of its own, and may assume `client` and `room`. Any other name is declared in a comment
 // right above the block, which readers don't see:
@@ -17,7 +17,8 @@ const ASSUMED = `
   declare const room: import("seqline").Channel<{ text: string }>;
 `;
 
-const BLOCK = /^(?:[ \t]*<!--((?:(?!-->)[\s\S])*)-->\s*?\n)?[ \t]*```(tsx?|typescript)\b.*(\n[\s\S]*?)^[ \t]*```/gm;
+const BLOCK =
+  /^(?:[ \t]*<!--((?:(?!-->)[\s\S])*)-->\s*?\n)?[ \t]*```(tsx?|typescript|jsx?|javascript)\b.*(\n[\s\S]*?)^[ \t]*```/gm;
 
 /** A page's blocks as source files, padded so that their lines have the page's numbers. */
 function examplesOf(page) {
@@ -25,19 +26,22 @@ function examplesOf(page) {
   return [...text.matchAll(BLOCK)].map(({ 0: whole, 1: comment = "", 2: language, 3: code, index }) => {
     const fenceLine = text.slice(0, index + whole.lastIndexOf(code)).split("\n").length;
     const declarations = /^\s*(declare|import|interface|type)\b/.test(comment) ? comment : "";
-    return { page, language, source: `${"\n".repeat(fenceLine - 1)}${code}${declarations}\nexport {};` };
+    // The served module is the package's main entry.
+    const source = `${code.replace(/"[^"]*\/seqline\.js"/g, '"seqline"')}${declarations}\nexport {};`;
+    return { page, language, source: "\n".repeat(fenceLine - 1) + source };
   });
 }
 
 const given = process.argv.slice(2).map((page) => resolve(page));
-const docs = readdirSync(join(ROOT, "docs")).filter((name) => name.endsWith(".md"));
-const pages = given.length > 0 ? given : [join(ROOT, "README.md"), ...docs.map((name) => join(ROOT, "docs", name))];
+const inside = (folder) => readdirSync(folder).map((name) => join(folder, name));
+const everyPage = [ROOT, join(ROOT, "docs"), ...inside(join(ROOT, "examples"))].flatMap(inside);
+const pages = given.length > 0 ? given : everyPage.filter((path) => path.endsWith(".md"));
 const examples = pages.flatMap(examplesOf);
 
 // Named as if they lay in the root, so that they find its packages.
 const files = new Map([
   [join(ROOT, "assumed.d.ts"), { page: fileURLToPath(import.meta.url), source: ASSUMED }],
-  ...examples.map((one, at) => [join(ROOT, `example-${at}.${one.language === "tsx" ? "tsx" : "ts"}`), one]),
+  ...examples.map((one, at) => [join(ROOT, `example-${at}.${one.language.endsWith("x") ? "tsx" : "ts"}`), one]),
 ]);
 
 const lenient = { noUnusedLocals: false, noUnusedParameters: false };

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 
-const CHECK = fileURLToPath(new URL("../scripts/check-docs.mjs", import.meta.url));
+const CHECK = fileURLToPath(new URL("../../scripts/check-docs.mjs", import.meta.url));
 
 const PAGE = `<!-- declare const text: string; -->
 ~~~ts
@@ -24,6 +24,11 @@ room.send({ text });
   import { Sekline } from "seqline";
   const status = <p>{client.state.mood}</p>;
   ~~~
+
+~~~js
+import { Seqline } from "https://example.com/seqline.js";
+new Seqline("/rt").open();
+~~~
 `;
 
 test("names the line of each wrong example, and of no other", () => {
@@ -36,6 +41,7 @@ test("names the line of each wrong example, and of no other", () => {
     expect.stringMatching(/:8: .*'text'/),
     expect.stringMatching(/:13: .*'Sekline'/),
     expect.stringMatching(/:14: .*'mood'/),
+    expect.stringMatching(/:19: .*'open'/),
   ]);
   expect(status).toBe(1);
 });
