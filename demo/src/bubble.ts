@@ -1,21 +1,22 @@
-/** One line of the conversation: a stored message, or one of the user's own that is still on its way. */
+/** One line of the conversation: a stored message. */
 
-import type { Message, Send } from "seqline";
+import type { Message } from "seqline";
+import type { Attachment } from "seqline/files";
+import { labelOf } from "./attachment.js";
 import { element, hueOf } from "./dom.js";
+import { withMentions } from "./mentions.js";
 
+/** What the chat sends. Anyone with a token or the API key can publish any JSON in its place. */
 export interface Chat {
-  text: string;
+  text?: string;
+  file?: Attachment;
 }
 
-const DRAFT_LABELS: Record<Send["status"], string> = {
-  pending: "Waiting to send",
-  sending: "Sending…",
-  sent: "Sent",
-  failed: "Not sent",
-  expired: "Not sent",
-  cancelled: "Cancelled",
-  unknown: "May not have been sent",
-};
+/** Whom the bubbles are drawn for. */
+export interface Reader {
+  user: string;
+  show(file: Attachment): HTMLElement;
+}
 
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -31,31 +32,30 @@ export function authorOf({ from }: Message): string {
   return from ?? "Server";
 }
 
-/** Anyone with a token or the API key can publish any JSON here. */
-export function textOf({ data, raw }: Message<Chat>): string {
-  return typeof data?.text === "string" ? data.text : raw;
+/** A message in a line of plain text. */
+export function summaryOf({ data, raw }: Message<Chat>): string {
+  const { text, file } = partsOf(data, raw);
+  return text || (file ? labelOf(file).name : "");
 }
 
-export function messageBubble(message: Message<Chat>, user: string): HTMLElement {
-  const [author, text] = [authorOf(message), textOf(message)];
+export function contentOf(data: Chat, raw: string, reader: Reader): HTMLElement[] {
+  const { text, file } = partsOf(data, raw);
+  const words = element("bdi", "text", ...withMentions(text, reader.user));
+  return file ? [reader.show(file), ...(text ? [words] : [])] : [words];
+}
+
+export function messageBubble(message: Message<Chat>, reader: Reader): HTMLElement {
+  const author = authorOf(message);
   const meta = element("span", "meta", timeOf(message), element("span", "seq", `#${message.seq}`));
-  const bubble = element("div", "bubble", element("bdi", "author", author), element("bdi", "text", text), meta);
-  return element("li", message.from === user ? "line mine" : "line", avatar(author), bubble);
+  const content = contentOf(message.data, message.raw, reader);
+  const bubble = element("div", "bubble", element("bdi", "author", author), ...content, meta);
+  return element("li", message.from === reader.user ? "line mine" : "line", avatar(author), bubble);
 }
 
-export function draftBubble(send: Send<Chat>): HTMLElement {
-  const meta = element("span", "meta", DRAFT_LABELS[send.status]);
-  const line = element("li", "line mine draft", element("div", "bubble", element("bdi", "text", send.data.text), meta));
-  if (send.status === "pending") meta.append(action("Cancel", () => send.cancel()));
-  if (send.outcome && send.outcome.status !== "sent") {
-    line.classList.add("troubled");
-    meta.append(
-      `: ${send.outcome.error.message}`,
-      action("Retry", () => send.retry()),
-      action("Dismiss", () => send.dismiss()),
-    );
-  }
-  return line;
+/** Data that has neither part is shown as it is. */
+function partsOf(data: Chat | null, raw: string): { text: string; file: Attachment | undefined } {
+  const file = typeof data?.file?.url === "string" ? data.file : undefined;
+  return { text: typeof data?.text === "string" ? data.text : file ? "" : raw, file };
 }
 
 function timeOf({ time }: Message): HTMLElement {
@@ -64,10 +64,4 @@ function timeOf({ time }: Message): HTMLElement {
   const made = element("time", "", (today ? TIME : DATE_AND_TIME).format(date));
   made.dateTime = date.toISOString();
   return made;
-}
-
-function action(label: string, onClick: () => void): HTMLElement {
-  const button = element("button", "link", label);
-  button.addEventListener("click", onClick);
-  return button;
 }

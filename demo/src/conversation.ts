@@ -1,6 +1,9 @@
 import type { Channel, Send, Seqline } from "seqline";
-import { type Chat, draftBubble } from "./bubble.js";
+import type { Files } from "seqline/files";
+import type { Chat, Reader } from "./bubble.js";
+import { DraftLines } from "./draft-lines.js";
 import { Drafts } from "./drafts.js";
+import { StoredFile } from "./stored-file.js";
 import { Timeline } from "./timeline.js";
 import { toast } from "./toast.js";
 
@@ -12,14 +15,23 @@ const STALE_AFTER_MS = 3_600_000;
 /** The open room: its subscription, its scroll-back, and the user's sends that have no place in it yet. */
 export class Conversation {
   readonly #user: string;
+  readonly #files: Files;
   readonly #timeline: Timeline;
+  readonly #draftLines: DraftLines;
   #room: { channel: Channel<Chat>; drafts: Drafts; stops: (() => void)[] } | undefined;
   /** The page that is being read, and what has been erased since it was asked for. */
   #reading: { before: string; erased: Set<string> } | undefined;
 
-  constructor(client: Seqline, user: string) {
+  constructor(client: Seqline, files: Files, user: string) {
+    const reader: Reader = { user, show: (file) => new StoredFile(client, files, file).element };
     this.#user = user;
-    this.#timeline = new Timeline(user, () => this.#readEarlier());
+    this.#files = files;
+    this.#timeline = new Timeline(reader, () => this.#readEarlier());
+    this.#draftLines = new DraftLines(reader);
+    files.on("upload", (upload) => {
+      if (upload.status === "cancelled") upload.dismiss();
+      if (upload.channel === this.#room?.channel.name) this.#drawDrafts();
+    });
     client.on("send", (send) => {
       // The user asked for that, and needs no telling.
       if (send.status === "cancelled") send.dismiss();
@@ -55,12 +67,18 @@ export class Conversation {
       },
       onEnd: (error) => toast(`This room is closed to you: ${error.message}`),
     });
-    this.#room = { channel, drafts: new Drafts(channel, this.#user), stops: [stop, this.#markNews(channel)] };
+    const drafts = new Drafts(channel, this.#files, this.#user);
+    this.#room = { channel, drafts, stops: [stop, this.#markNews(channel)] };
     this.#drawDrafts();
   }
 
   say(text: string): void {
     this.#room?.channel.send({ text }, { ttlMs: STALE_AFTER_MS });
+    this.#timeline.scrollToEnd();
+  }
+
+  attach(file: File): void {
+    if (this.#room) this.#files.send(this.#room.channel.name, file);
     this.#timeline.scrollToEnd();
   }
 
@@ -85,7 +103,7 @@ export class Conversation {
   }
 
   #drawDrafts(): void {
-    this.#timeline.showDrafts(this.#room?.drafts.below(this.#timeline.messages).map(draftBubble) ?? []);
+    this.#timeline.showDrafts(() => this.#draftLines.draw(this.#room?.drafts.below(this.#timeline.messages) ?? []));
   }
 
   async #readEarlier(): Promise<void> {

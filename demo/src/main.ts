@@ -1,6 +1,8 @@
 /** The chat. It uses only what any application can: the SDK's public surface, and a token from a backend. */
 
 import { Seqline, type TransportName } from "seqline";
+import { Files } from "seqline/files";
+import { onFilesGiven } from "./attaching.js";
 import { showConnection } from "./banner.js";
 import { avatar, type Chat } from "./bubble.js";
 import { Chime } from "./chime.js";
@@ -9,13 +11,18 @@ import { Conversation } from "./conversation.js";
 import { byId, onSubmit } from "./dom.js";
 import { CuttableSocket, cuttableFetch, showCutSwitch } from "./network.js";
 import { NotepadPanel } from "./notepad/panel.js";
+import { showPushSwitch } from "./notifications.js";
 import { showPreview } from "./preview.js";
+import { Recorder } from "./recorder.js";
 import { showRoomList } from "./room-list.js";
-import { Saved } from "./saved.js";
+import { ifAllowed, Saved } from "./saved.js";
 import { requestToken, signIn } from "./sign-in.js";
 import { showSignOut } from "./sign-out.js";
 import { showRole } from "./tabs.js";
 import { toast } from "./toast.js";
+
+// Plain HTTP has no workers, and a browser may refuse one. The chat then needs the network to open.
+ifAllowed(() => navigator.serviceWorker?.register("sw.js").catch(console.warn));
 
 const user = await signIn();
 const query = new URLSearchParams(location.search);
@@ -27,11 +34,13 @@ const client = new Seqline(".", {
   WebSocket: CuttableSocket,
   fetch: cuttableFetch,
 });
+const files = new Files(client);
 const saved = new Saved(user);
 const joinCompany = showCompany(client, user);
-const conversation = new Conversation(client, user);
+const conversation = new Conversation(client, files, user);
 const chime = new Chime(client, user, saved);
-const notepad = new NotepadPanel(client, user);
+const notepad = new NotepadPanel(client, user, saved);
+const recorder = new Recorder();
 const text = byId<HTMLInputElement>("text");
 const roomCalled = (name: string) => client.channel<Chat>(`room:${name}`);
 
@@ -42,7 +51,9 @@ byId("my-name").textContent = user;
 showCutSwitch(client, saved);
 showConnection(client);
 showRole(client);
-showSignOut(client, saved);
+showSignOut(client, files, saved);
+showPushSwitch(client, user);
+onFilesGiven((file) => conversation.attach(file));
 
 client.on("error", (error) => {
   if (error.code === "not_durable") toast("This browser can't store unsent messages, so a reload would lose them");
@@ -67,6 +78,11 @@ showRoomList(saved, {
 });
 
 onSubmit(byId("composer"), () => {
+  const voiceNote = recorder.finish();
+  if (voiceNote) {
+    void voiceNote.then((file) => (file.size > 0 ? conversation.attach(file) : toast("Nothing was recorded")));
+    return;
+  }
   if (text.value.trim()) conversation.say(text.value.trim());
   text.value = "";
   text.focus();

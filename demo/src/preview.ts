@@ -1,5 +1,5 @@
 import type { Channel } from "seqline";
-import { authorOf, type Chat, textOf } from "./bubble.js";
+import { authorOf, type Chat, summaryOf } from "./bubble.js";
 
 const MOST_CHARACTERS = 80;
 /** More than one, since erasures take places in a page and show nothing. */
@@ -9,6 +9,6 @@ const LOOK_BACK = 10;
 export function showPreview(room: Channel<Chat>, place: HTMLElement): () => void {
   return room.watch(async (news) => {
     const newest = news.at(-1) ?? (await room.history({ limit: LOOK_BACK })).messages.at(-1);
-    place.textContent = newest ? `${authorOf(newest)}: ${textOf(newest)}`.slice(0, MOST_CHARACTERS) : "";
+    place.textContent = newest ? `${authorOf(newest)}: ${summaryOf(newest)}`.slice(0, MOST_CHARACTERS) : "";
   });
 }

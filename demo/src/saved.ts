@@ -1,6 +1,7 @@
 const FORMAT = 1;
+const FAMILY = `seqline-chat-${FORMAT}:`;
 
-type Setting = "cut" | "sound" | "rooms";
+type Setting = "signed-in" | "cut" | "sound" | "rooms" | "unsaved-notepads";
 
 /** One user's settings, which all their tabs share. Where storage is denied or full, they last as long as the page. */
 export class Saved {
@@ -8,7 +9,17 @@ export class Saved {
   readonly #unstored = new Map<Setting, string>();
 
   constructor(user: string) {
-    this.#prefix = `seqline-chat-${FORMAT}:${JSON.stringify(user)}:`;
+    this.#prefix = `${FAMILY}${JSON.stringify(user)}:`;
+  }
+
+  /** Those who have signed in with this browser, and not out. */
+  static users(): string[] {
+    const ending = ":signed-in";
+    const keys = ifAllowed(() => Object.keys(localStorage)) ?? [];
+    return keys
+      .filter((key) => key.startsWith(FAMILY) && key.endsWith(ending))
+      .flatMap((key) => ifAllowed(() => String(JSON.parse(key.slice(FAMILY.length, -ending.length)))) ?? [])
+      .sort();
   }
 
   /** Empty if it was never set. */

@@ -1,7 +1,8 @@
 /** Sign-in by nickname. A real application would ask its own backend for the token in the same way. */
 
-import { byId, onSubmit } from "./dom.js";
-import { ifAllowed } from "./saved.js";
+import { avatar } from "./bubble.js";
+import { byId, element, onSubmit } from "./dom.js";
+import { ifAllowed, Saved } from "./saved.js";
 
 /** In sessionStorage, so that two windows of one browser can be two people. */
 const NICKNAME_KEY = "seqline-nickname";
@@ -24,6 +25,8 @@ export async function requestToken(nickname: string): Promise<{ user: string; to
 export async function signIn(): Promise<string> {
   const user = ifAllowed(() => sessionStorage.getItem(NICKNAME_KEY)) ?? (await askForNickname());
   ifAllowed(() => sessionStorage.setItem(NICKNAME_KEY, user));
+  new Saved(user).set("signed-in", "on");
+  byId("welcome").hidden = true;
   return user;
 }
 
@@ -31,15 +34,22 @@ export function forgetNickname(): void {
   ifAllowed(() => sessionStorage.removeItem(NICKNAME_KEY));
 }
 
+/** Those whom this browser knows get in without the server, so that a new window opens with no network. */
 function askForNickname(): Promise<string> {
   const nickname = byId<HTMLInputElement>("nickname");
   byId("welcome").hidden = false;
   nickname.focus();
   return new Promise((resolve) => {
+    for (const user of Saved.users()) {
+      const button = element("button", "", avatar(user), element("span", "", "Continue as ", element("bdi", "", user)));
+      button.type = "button";
+      button.addEventListener("click", () => resolve(user));
+      byId("known").append(button);
+    }
     onSubmit(byId("sign-in"), async () => {
+      const typed = nickname.value.trim();
       try {
-        resolve((await requestToken(nickname.value)).user);
-        byId("welcome").hidden = true;
+        resolve(Saved.users().includes(typed) ? typed : (await requestToken(nickname.value)).user);
       } catch (error) {
         byId("sign-in-error").textContent = (error as Error).message;
       }

@@ -1,13 +1,25 @@
 /** Signing out, which reaches all the user's tabs and leaves nothing of theirs in the browser. */
 
-import type { Send, Seqline } from "seqline";
+import type { Seqline } from "seqline";
+import type { Files } from "seqline/files";
 import { byId } from "./dom.js";
+import { unsavedNotepads } from "./notepad/panel.js";
 import type { Saved } from "./saved.js";
 import { forgetNickname } from "./sign-in.js";
 
-export function showSignOut(client: Seqline, saved: Saved): void {
-  const unsent = new Set<Send>();
-  client.on("send", (send) => (send.status === "sent" || send.dismissed ? unsent.delete(send) : unsent.add(send)));
+export function showSignOut(client: Seqline, files: Files, saved: Saved): void {
+  const written = new Set<string>();
+  client.on("send", ({ channel }) => written.add(channel));
+  files.on("upload", ({ channel }) => written.add(channel));
+  const losses = (): string[] => {
+    const drafts = [...written].flatMap((channel) => [...client.channel(channel).pending(), ...files.pending(channel)]);
+    const { size } = new Set(drafts.map(({ id }) => id));
+    const notepads = unsavedNotepads(saved).map((channel) => channel.replace("room:", "#"));
+    return [
+      ...(size > 0 ? [`${size} unsent ${size === 1 ? "message" : "messages"}`] : []),
+      ...(notepads.length > 0 ? [`unsaved notepad edits in ${notepads.join(", ")}`] : []),
+    ];
+  };
 
   const stopFollowing = client.on("state", (state) => {
     if (state.status !== "closed" || state.reason !== "logged_out") return;
@@ -16,8 +28,8 @@ export function showSignOut(client: Seqline, saved: Saved): void {
   });
 
   byId("sign-out").addEventListener("click", async () => {
-    const lost = unsent.size === 1 ? "1 unsent message" : `${unsent.size} unsent messages`;
-    if (unsent.size > 0 && !confirm(`Sign out, and discard ${lost}?`)) return;
+    const lost = losses().join(" and ");
+    if (lost && !confirm(`Sign out, and discard ${lost}?`)) return;
     // This tab must stay until the erasing is done.
     stopFollowing();
     forgetNickname();

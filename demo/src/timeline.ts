@@ -1,5 +1,5 @@
 import type { Message } from "seqline";
-import { type Chat, messageBubble } from "./bubble.js";
+import { type Chat, messageBubble, type Reader } from "./bubble.js";
 import { byId } from "./dom.js";
 
 /** Past this many, the oldest lines leave the page while the reader is at the bottom. Scroll-back returns them. */
@@ -13,7 +13,7 @@ export class Timeline {
   readonly messages: Message<Chat>[] = [];
   /** Where scroll-back goes on. Its message may have been erased. */
   start: string | undefined;
-  readonly #user: string;
+  readonly #reader: Reader;
   readonly #scroller = byId("timeline");
   readonly #list = byId("messages");
   readonly #earlier = byId("earlier");
@@ -21,13 +21,14 @@ export class Timeline {
   /** The cursor of the first message since the user's last visit. */
   #firstNew: string | undefined;
 
-  constructor(user: string, onWantsEarlier: () => void) {
-    this.#user = user;
+  constructor(reader: Reader, onWantsEarlier: () => void) {
+    this.#reader = reader;
     this.#earlier.addEventListener("click", onWantsEarlier);
     this.#latest.addEventListener("click", () => this.scrollToEnd());
     let leftAtEnd = true;
-    // As when a phone's keyboard rises.
-    new ResizeObserver(() => leftAtEnd && this.scrollToEnd()).observe(this.#scroller);
+    // As when a phone's keyboard rises, or a file turns out to be gone.
+    const resizing = new ResizeObserver(() => leftAtEnd && this.scrollToEnd());
+    for (const part of [this.#scroller, this.#list]) resizing.observe(part);
     this.#scroller.addEventListener("scroll", () => {
       leftAtEnd = this.#atEnd;
       if (leftAtEnd) this.#latest.hidden = true;
@@ -79,9 +80,17 @@ export class Timeline {
     if (following) this.scrollToEnd();
   }
 
-  showDrafts(lines: HTMLElement[]): void {
+  /** `draw` gives the lines. Those that stay are not moved, since that would take the focus from their buttons. */
+  showDrafts(draw: () => HTMLElement[]): void {
     const following = this.#atEnd;
-    byId("drafts").replaceChildren(...lines);
+    const [list, lines] = [byId("drafts"), draw()];
+    const wanted = new Set<Element>(lines);
+    for (const line of [...list.children]) if (!wanted.has(line)) line.remove();
+    let next = list.firstElementChild;
+    for (const line of lines) {
+      if (line === next) next = line.nextElementSibling;
+      else list.insertBefore(line, next);
+    }
     if (following) this.scrollToEnd();
   }
 
@@ -115,7 +124,7 @@ export class Timeline {
   }
 
   #line(message: Message<Chat>, previous: Message | undefined): HTMLElement {
-    const line = messageBubble(message, this.#user);
+    const line = messageBubble(message, this.#reader);
     const continues = previous && previous.from === message.from && message.time - previous.time < SAME_BREATH_MS;
     if (continues) line.classList.add("continues");
     if (message.cursor === this.#firstNew) line.classList.add("first-new");

@@ -3,6 +3,8 @@
 import { expect, test } from "vitest";
 import type { ChatWindow } from "../support/browser.js";
 import { chatBrowser, LOBBY, startDemo } from "../support/chat.js";
+import { startServer } from "../support/scene.js";
+import { mintToken } from "../support/server.js";
 import { storedText } from "./editors.js";
 
 const { visit } = chatBrowser();
@@ -55,4 +57,49 @@ test("what is written with the network cut survives a reload, and is saved once 
   await ana.restoreNetwork();
   await expect.poll(() => ana.text("#notepad-state")).toBe("Saved");
   expect(await storedText(server, LOBBY, "notepad")).toBe("on a train");
+});
+
+test("signing out asks about edits that are not saved, in any room and after a reload, until they are", async () => {
+  const ana = await visit(await startDemo(), "Ana");
+  const questions: string[] = [];
+  ana.page.on("dialog", (dialog) => questions.push(dialog.message()) && dialog.dismiss());
+  await ana.cutNetwork();
+  await openNotepad(ana);
+  await ana.page.keyboard.sendCharacter("on a train");
+  await ana.page.click('[href="#help"]');
+  await ana.page.reload();
+  await ana.say("unsent");
+  await ana.press("Sign out");
+  expect(questions).toEqual(["Sign out, and discard 1 unsent message and unsaved notepad edits in #lobby?"]);
+
+  await ana.restoreNetwork();
+  await expect.poll(() => ana.messages()).toEqual(["unsent"]);
+  await ana.page.click('[href="#lobby"]');
+  await openNotepad(ana);
+  await expect
+    .poll(async () => [await written(ana), await ana.text("#notepad-state")])
+    .toEqual(["on a train", "Saved"]);
+  await Promise.all([ana.page.waitForNavigation(), ana.press("Sign out")]);
+  expect(questions).toHaveLength(1);
+});
+
+test("a user who may not edit finds the notepad locked, and still sees others write", async () => {
+  const server = await startServer({ command: "demo", config: '[[channels]]\nmatch = "room:*"\nsubscribe = "users"' });
+  const [ana, bo] = [await visit(server, "Ana"), await visit(server, "Bo")];
+  // The chat's own backend lets everybody write.
+  await bo.page.evaluateOnNewDocument(
+    (token) => {
+      const real = fetch;
+      window.fetch = async (url, init) => (url === "demo/token" ? Response.json({ token }) : real(url, init));
+    },
+    mintToken("Bo", { rooms: "other" }),
+  );
+  await bo.page.reload();
+  await openNotepad(bo);
+  await expect.poll(() => bo.text("#notepad-state")).toBe("Read-only");
+  await bo.page.click("#notepad-editor >>> .cm-content");
+  await bo.page.keyboard.type("ignored");
+  await openNotepad(ana);
+  await ana.page.keyboard.sendCharacter("Agenda");
+  await expect.poll(() => written(bo)).toBe("Agenda");
 });

@@ -36,6 +36,10 @@ export class ChatWindow {
     return this;
   }
 
+  async workerIsReady(): Promise<void> {
+    await expect.poll(() => this.page.evaluate(() => navigator.serviceWorker.controller?.state)).toBe("activated");
+  }
+
   /** Clicks the first button with this label, which may be redrawn meanwhile. */
   press(label: string): Promise<void> {
     return this.page.locator(`button::-p-text(${label})`).click();

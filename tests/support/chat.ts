@@ -3,6 +3,7 @@
 import type { Browser } from "puppeteer-core";
 import { afterAll, beforeAll } from "vitest";
 import { ChatWindow, launchChromium } from "./browser.js";
+import type { ChromiumOptions } from "./chromium.js";
 import { launchFirefox } from "./firefox.js";
 import { startServer } from "./scene.js";
 import type { Server } from "./server.js";
@@ -13,11 +14,11 @@ export const startDemo = (): Promise<Server> => startServer({ command: "demo" })
 export const asChat = (texts: string[]) => texts.map((text) => ({ text }));
 
 /** One browser for the tests of a file. */
-export function chatBrowser() {
+export function chatBrowser(options?: ChromiumOptions) {
   let browser: Browser;
   beforeAll(async () => {
     const firefox = process.env.CHAT_IN_FIREFOX;
-    browser = await (firefox ? launchFirefox(firefox) : launchChromium());
+    browser = await (firefox ? launchFirefox(firefox) : launchChromium(options));
   });
   afterAll(() => browser?.close());
   const open = (site: { url: string }) => ChatWindow.open(browser, site);

@@ -1,6 +1,7 @@
 /** A room's shared notepad: CodeMirror, bound to the room's Yjs document. It is a bundle of its own. */
 
 import { defaultKeymap } from "@codemirror/commands";
+import { Compartment, EditorState } from "@codemirror/state";
 import { EditorView, keymap, placeholder } from "@codemirror/view";
 import type { Seqline } from "seqline";
 import { type DocumentState, YjsProvider } from "seqline/yjs";
@@ -20,8 +21,15 @@ const theme = EditorView.theme({
   ".cm-ySelectionCaretDot": { display: "none" },
 });
 
-/** Shows a channel's notepad until the returned function is called. */
-export function openEditor(client: Seqline, channel: string, user: string): () => void {
+const LOCKED = [EditorState.readOnly.of(true), EditorView.editable.of(false)];
+
+/** Shows a channel's notepad until the returned function is called. `onUnsaved` hears whether edits await the server. */
+export function openEditor(
+  client: Seqline,
+  channel: string,
+  user: string,
+  onUnsaved: (unsaved: boolean) => void,
+): () => void {
   const doc = new Y.Doc();
   const text = doc.getText("notepad");
   const provider = new YjsProvider(client, channel, doc);
@@ -35,6 +43,11 @@ export function openEditor(client: Seqline, channel: string, user: string): () =
   provider.on("error", showState);
   const stopShowing = client.on("state", showState);
 
+  // Edits made before the server is first heard change no state.
+  text.observe((_, { local }) => local && onUnsaved(true));
+  provider.on("state", ({ status }) => (status === "saving" || status === "saved") && onUnsaved(status === "saving"));
+
+  const lock = new Compartment();
   // In a shadow root CodeMirror needs no <style> element, which the page's policy forbids.
   const host = byId("notepad-editor");
   const view = new EditorView({
@@ -45,13 +58,22 @@ export function openEditor(client: Seqline, channel: string, user: string): () =
       EditorView.contentAttributes.of({ "aria-label": "Notepad" }),
       placeholder("Everyone in this room can write here"),
       theme,
+      lock.of([]),
       yCollab(text, withOwnColours(provider.awareness)),
     ],
   });
   view.focus();
+  let locked = false;
+  const stopLocking = provider.on("state", ({ status }) => {
+    // Only at a change: "saving" comes in the middle of the editor's own update, where it takes no other.
+    if (locked === (status === "read_only" || status === "closed")) return;
+    locked = !locked;
+    view.dispatch({ effects: lock.reconfigure(locked ? LOCKED : []) });
+  });
 
   return () => {
     stopShowing();
+    stopLocking();
     view.destroy();
     provider.destroy();
     doc.destroy();

@@ -1,17 +1,25 @@
 import type { Seqline } from "seqline";
 import { byId } from "../dom.js";
+import type { Saved } from "../saved.js";
+
+/** The channels whose notepads have edits that only this browser holds, from any tab or an earlier page. */
+export function unsavedNotepads(saved: Saved): string[] {
+  return saved.get("unsaved-notepads").split(" ").filter(Boolean);
+}
 
 /** The notepad's button and panel. The editor is many times the chat's size, so it is fetched at the first click. */
 export class NotepadPanel {
   readonly #client: Seqline;
   readonly #user: string;
+  readonly #saved: Saved;
   #channel = "";
   #isOpen = false;
   #closeEditor: (() => void) | undefined;
 
-  constructor(client: Seqline, user: string) {
+  constructor(client: Seqline, user: string, saved: Saved) {
     this.#client = client;
     this.#user = user;
+    this.#saved = saved;
     byId("notepad-toggle").addEventListener("click", () => {
       this.#isOpen = !this.#isOpen;
       byId("notepad").hidden = !this.#isOpen;
@@ -30,7 +38,13 @@ export class NotepadPanel {
     this.#closeEditor?.();
     this.#closeEditor = undefined;
     if (!this.#isOpen) return;
-    if (editor) this.#closeEditor = editor.openEditor(this.#client, this.#channel, this.#user);
+    const onUnsaved = this.#note.bind(this, this.#channel);
+    if (editor) this.#closeEditor = editor.openEditor(this.#client, this.#channel, this.#user, onUnsaved);
     else byId("notepad-state").textContent = "Couldn't load the editor. Reload the page.";
+  }
+
+  #note(channel: string, unsaved: boolean): void {
+    const others = unsavedNotepads(this.#saved).filter((other) => other !== channel);
+    this.#saved.set("unsaved-notepads", [...others, ...(unsaved ? [channel] : [])].join(" "));
   }
 }

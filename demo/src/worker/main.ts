@@ -1,5 +1,6 @@
-/** The chat's service worker, which lets it open with no network. */
+/** The chat's service worker, which lets it open with no network and shows its pushes. */
 
+import { handlePushes } from "seqline/service-worker";
 import { OfflineCopy } from "./offline-copy.js";
 import type { WorkerScope } from "./scope.js";
 
@@ -12,3 +13,4 @@ const copy = new OfflineCopy(self, BUILD.version, BUILD.paths);
 self.addEventListener("install", (event) => event.waitUntil(copy.make().then(() => self.skipWaiting())));
 self.addEventListener("activate", (event) => event.waitUntil(copy.dropOlder().then(() => self.clients.claim())));
 self.addEventListener("fetch", (event) => copy.handle(event));
+handlePushes(self, { icon: "icon.svg", fallbackTitle: "Seqline chat" });
