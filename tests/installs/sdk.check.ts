@@ -58,6 +58,11 @@ test.each([
   expect(await tsc("--noEmit", "--module", module, "entries.ts")).toBe("");
 });
 
+test("the service worker's entry compiles with a worker's types alone", async () => {
+  writeFileSync(join(app, "worker.ts"), `export * from "seqline/service-worker";`);
+  expect(await tsc("--noEmit", "--module", "preserve", "--lib", "es2022,webworker", "worker.ts")).toBe("");
+});
+
 test("a Node script compiles without the DOM's types, sends and receives, and ends by itself", async () => {
   await tsc("--module", "nodenext", "--lib", "es2022", "--types", "node", "script.ts");
   const { url } = await startServer();
