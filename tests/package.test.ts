@@ -59,9 +59,12 @@ test("every entry under server-side rendering: nothing throws, connects or keeps
     import { createElement as h, StrictMode } from "react";
     import { renderToString } from "react-dom/server";
     import "seqline";
+    import "seqline/files";
     import "seqline/presence";
+    import "seqline/push";
     import { SeqlineProvider, useConnectionState, useMessages, usePresence, useSeqline, useTyping } from "seqline/react";
     import { Backend } from "seqline/server";
+    import "seqline/service-worker";
     import "seqline/yjs";
 
     new Backend("${door.url}", "key");
@@ -82,9 +85,12 @@ test("every entry brings its types, with the payload's", async () => {
   writeFileSync(
     join(app, "app.mts"),
     `import { Seqline } from "seqline";
+    import { Files } from "seqline/files";
     import { Presence } from "seqline/presence";
+    import { Push } from "seqline/push";
     import { useMessages } from "seqline/react";
     import { Backend } from "seqline/server";
+    import { handlePushes } from "seqline/service-worker";
     import { YjsProvider } from "seqline/yjs";
     import { Doc } from "yjs";
 
@@ -94,6 +100,12 @@ test("every entry brings its types, with the payload's", async () => {
     new Seqline("/rt").channel<number>("room").send("text");
     // @ts-expect-error
     new Presence<unknown, number>(new Seqline("/rt"), "room").setState("text");
+    // @ts-expect-error
+    new Files(new Seqline("/rt")).send("room", new Blob(), { data: { text: "hi" } }).data?.txet;
+    // @ts-expect-error
+    new Push(new Seqline("/rt")).status === "granted";
+    // @ts-expect-error
+    handlePushes(self, { customize: ({ title }) => ({ body: title.length }) });
     // @ts-expect-error
     useMessages<number>("room").entries[0]?.data.length;
     // @ts-expect-error

@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import ts from "typescript";
 import { expect, test } from "vitest";
 
-/** What these export is seen by applications, by the server, or by tabs that run another build. */
-const OUTWARD = ["index", "protocol/frames", "outbox/entry", "tabs/notes"].map((name) => `sdk/src/${name}.ts`);
+/** What these export is seen by applications, the other entries, the server, or by tabs that run another build. */
+const OUTWARD = ["index", "hook", "protocol/frames", "outbox/entry", "tabs/notes"].map((name) => `sdk/src/${name}.ts`);
 
 const program = ts.createProgram(OUTWARD, { strict: true, types: [], lib: ["lib.es2022.d.ts", "lib.dom.d.ts"] });
 const checker = program.getTypeChecker();

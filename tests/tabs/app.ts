@@ -1,7 +1,9 @@
 /** The page of these tests: an application that writes down all that the SDK tells it. */
 
 import { Seqline, type SeqlineOptions, type SubscribeOptions } from "seqline";
+import { Files } from "../../sdk/src/files/index.js";
 import { Presence } from "../../sdk/src/presence/index.js";
+import { Push } from "../../sdk/src/push/index.js";
 import { listen, observe } from "../../sdk/test/support/recorder.js";
 
 function start(url: string, options: SeqlineOptions, subscription: SubscribeOptions | null) {
@@ -24,7 +26,7 @@ for (const name of ["freeze", "resume", "visibilitychange", "pagehide", "pagesho
   addEventListener(name, () => life.events.push(name), true);
 }
 
-const globals = { start, life, listen, Presence, Seqline };
+const globals = { start, life, listen, Files, Presence, Push, Seqline };
 Object.assign(window, { page: globals });
 
 declare global {

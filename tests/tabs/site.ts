@@ -33,7 +33,8 @@ export function launchThrottling({ args = [], ...options }: ChromiumOptions = {}
 /** Paths are from the repository's root, since scripts run this file from a bundle. */
 async function scripts(): Promise<Record<string, string | undefined>> {
   const { outputFiles } = await build({
-    entryPoints: ["tests/tabs/app.ts"],
+    entryPoints: ["tests/tabs/app.ts", "tests/tabs/worker.ts"],
+    outdir: "site",
     alias: { seqline: "/seqline.js" },
     external: ["/seqline.js"],
     bundle: true,
@@ -41,7 +42,7 @@ async function scripts(): Promise<Record<string, string | undefined>> {
     write: false,
   });
   const sdk = await readFile("crates/seqline-server/assets/seqline.js", "utf8");
-  return { "/app.js": outputFiles[0]?.text, "/seqline.js": sdk };
+  return { "/app.js": outputFiles[0]?.text, "/worker.js": outputFiles[1]?.text, "/seqline.js": sdk };
 }
 
 /** Each has a port of its own, and so its own storage in the browser. */

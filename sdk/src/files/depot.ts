@@ -12,6 +12,7 @@ import type { Upload } from "./upload.js";
 
 /** On HTTP/1.1 a browser opens six connections to a host, and the link needs up to two of them. */
 const MOST_AT_ONCE = 2;
+const MOST_FINISHED = 1000;
 
 export interface Bounds {
   maxUploads: number;
@@ -25,6 +26,8 @@ export class Depot {
   readonly #bounds: Bounds;
   readonly #events: ParcelEvents;
   readonly #parcels = new Map<string, Parcel>();
+  /** Keys that are not to be loaded again, though the database may be behind, or may have failed to record their end. */
+  readonly #finished = new Set<string>();
   readonly #stops: (() => void)[];
   /** Like `#notes`, only in a page, and once the user is known. */
   #locker: Locker | undefined;
@@ -42,7 +45,7 @@ export class Depot {
       post: (note) => this.#notes?.postMessage(note),
       onChange: (parcel, shown) => {
         const { key, outcome, dismissed } = parcel.slip;
-        if (outcome && (dismissed || parcel.queued)) this.#parcels.delete(key);
+        if (outcome && (dismissed || parcel.queued)) this.#finish(key);
         this.#flushSoon();
         if (shown) onChange(parcel.upload);
       },
@@ -89,6 +92,12 @@ export class Depot {
     return parcel;
   }
 
+  #finish(key: string): void {
+    this.#parcels.delete(key);
+    const [oldest = ""] = this.#finished.add(key);
+    if (this.#finished.size > MOST_FINISHED) this.#finished.delete(oldest);
+  }
+
   #refusal(blob: Blob): SeqlineError | undefined {
     const { state, _hook: hook } = this.#client;
     const { maxUploads, maxBytes } = this.#bounds;
@@ -117,7 +126,9 @@ export class Depot {
     const past = upload.status === "unknown" && { id: slip.id, doubtedSince: slip.doubtedSince ?? slip.madeAt };
     const next: Slip = { key, id: send?.id ?? key, scope, channel, name, raw, madeAt: Date.now(), ...past };
     upload.dismiss();
-    if (!send) return this.admit(next, upload.blob);
+    // Nothing was kept of what was wrong with it, so it would now pass.
+    const refusal = upload.outcome?.status === "failed" && upload.outcome.error;
+    if (!send) return this.admit(next, upload.blob, refusal && refusal.code === "bad_request" ? refusal : undefined);
     const parcel = this.#track(next, upload.blob);
     parcel.follow(send);
     return parcel.upload;
@@ -191,8 +202,9 @@ export class Depot {
   async #load(): Promise<void> {
     const locker = this.#locker;
     if (!locker || this.#paused) return;
+    const { scope } = this.#routes.settings;
     const isNew = (slip: Slip): boolean =>
-      slip.scope === this.#routes.settings.scope && !isSpent(slip) && !this.#parcels.has(slip.key);
+      slip.scope === scope && !isSpent(slip) && !this.#parcels.has(slip.key) && !this.#finished.has(slip.key);
     const all = await locker.read(isNew).catch((cause) => this.#noteStorage(false, cause));
     if (!all) return;
     const missing = new Map(this.#parcels);

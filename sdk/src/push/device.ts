@@ -40,21 +40,32 @@ export class Device {
 
   /** Makes this the user whose pushes the browser shows, and removes what is left of any other. */
   async claim(): Promise<void> {
-    for (const { prefix, server, user } of await readMarks()) {
-      if (server !== this.#server || user === this.#user) continue;
+    const marks = (await readMarks()).filter(({ server }) => server === this.#server);
+    const others = marks.filter(({ user }) => user !== this.#user);
+    if (marks.length > 0 && others.length === 0) return;
+    for (const { prefix } of others) {
       const shelf = new Shelf(prefix);
       const wish = wishOn(shelf);
       shelf.clear([KEY]);
       await eraseMark(prefix);
-      await forget(user, wish);
+      await end(wish);
     }
     this.#checkLoggedIn();
     await setMark(this.#shelf.name);
+    // Also those of a user who logged out in a page that had no time to close them.
+    const users = (await readMarks()).map(({ user }) => user);
+    await closeNotifications((user) => !users.includes(user));
   }
 
   async subscribe(registration: ServiceWorkerRegistration): Promise<void> {
     await this.claim();
-    await this.#register(registration, () => true);
+    const wasOn = !!this.wish;
+    try {
+      await this.#register(registration, () => true);
+    } catch (error) {
+      if (!wasOn) await this.#drop();
+      throw error;
+    }
   }
 
   /** Browsers replace subscriptions, and servers lose them or change their key. */
@@ -67,10 +78,8 @@ export class Device {
   }
 
   async unsubscribe(): Promise<void> {
-    const { wish } = this;
+    const wish = await this.#drop();
     if (!wish) return;
-    await (await subscriptionOf(wish))?.unsubscribe();
-    this.#shelf.clear([KEY]);
     const json = { endpoint: wish.endpoint };
     // If this fails, the push service tells the server at the next push.
     this.#routes.call({ method: "DELETE", path: "push/subscriptions", json, read: noContent }).catch(() => {});
@@ -80,7 +89,14 @@ export class Device {
   async leave(): Promise<void> {
     const wish = this.#lastWish;
     const since = this.#shelf.get("logout") !== this.#logout && wishOn(this.#shelf);
-    if (!since) await forget(this.#user, wish);
+    if (!since) await Promise.all([closeNotifications((user) => user === this.#user), end(wish)]);
+  }
+
+  async #drop(): Promise<Wish | undefined> {
+    const { wish } = this;
+    await end(wish);
+    this.#shelf.clear([KEY]);
+    return wish;
   }
 
   async #register({ pushManager, scope }: ServiceWorkerRegistration, isWanted: () => boolean): Promise<void> {
@@ -93,12 +109,13 @@ export class Device {
       subscription = null;
     }
     subscription ??= await pushManager.subscribe({ userVisibleOnly: true, applicationServerKey: key });
-    const json = subscription.toJSON();
-    await this.#routes.call({ method: "POST", path: "push/subscriptions", json, checksUser: true, read: noContent });
     this.#checkLoggedIn();
     if (!isWanted()) return;
+    // Before the server hears of it, or another tab would meanwhile take it for somebody else's.
     this.#lastWish = { scope, endpoint: subscription.endpoint };
     this.#shelf.set(KEY, JSON.stringify(this.#lastWish));
+    const json = subscription.toJSON();
+    await this.#routes.call({ method: "POST", path: "push/subscriptions", json, checksUser: true, read: noContent });
   }
 
   #checkLoggedIn(): void {
@@ -111,20 +128,20 @@ function wishOn(shelf: Shelf): Wish | undefined {
   return typeof scope === "string" && typeof endpoint === "string" ? { scope, endpoint } : undefined;
 }
 
-async function subscriptionOf({ scope, endpoint }: Wish): Promise<PushSubscription | undefined> {
-  const subscription = await (await navigator.serviceWorker.getRegistration(scope))?.pushManager.getSubscription();
-  return subscription?.endpoint === endpoint ? subscription : undefined;
+/** Ends the browser's subscription, if it is still that one. */
+async function end(wish: Wish | undefined): Promise<void> {
+  if (!wish) return;
+  const subscription = await (await navigator.serviceWorker.getRegistration(wish.scope))?.pushManager.getSubscription();
+  if (subscription?.endpoint === wish.endpoint) await subscription.unsubscribe();
 }
 
-/** Closes a user's notifications, and ends their subscription. */
-async function forget(user: string, wish: Wish | undefined): Promise<void> {
+async function closeNotifications(isFor: (user: string) => boolean): Promise<void> {
   for (const registration of await navigator.serviceWorker.getRegistrations()) {
     for (const notification of await registration.getNotifications()) {
       const data: NotificationData | null = notification.data;
-      if (data?.seqline && data.user === user) notification.close();
+      if (data?.seqline && data.user !== undefined && isFor(data.user)) notification.close();
     }
   }
-  if (wish) await (await subscriptionOf(wish))?.unsubscribe();
 }
 
 function keyOf({ text }: Reply): Uint8Array<ArrayBuffer> | undefined {

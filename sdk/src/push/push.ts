@@ -1,5 +1,5 @@
 import type { Seqline } from "../client.js";
-import { guard, SeqlineError } from "../error.js";
+import { guard, quietly, SeqlineError } from "../error.js";
 import { endOf, Routes } from "../routes/routes.js";
 import { Timer } from "../timer.js";
 import { Device } from "./device.js";
@@ -154,8 +154,11 @@ export class Push {
   }
 }
 
-/** All of these are missing on plain HTTP, and on iOS outside an application on the home screen. */
+/** Push is missing on plain HTTP, and on iOS outside an application on the home screen. */
 function isSupported(): boolean {
   const { document, navigator, PushManager, Notification } = globalThis;
-  return !!(document && navigator.serviceWorker && PushManager && Notification);
+  // The first two throw in a sandboxed frame.
+  return !!quietly(
+    () => navigator.serviceWorker && "databases" in indexedDB && document && PushManager && Notification,
+  );
 }

@@ -20,7 +20,13 @@ type Customized = Omit<NotificationOptions, "data"> & { title?: string };
 /** Shows a notification for every push, and opens its page on a click. Call it at the top of a service worker. */
 export function handlePushes(self: object, options: PushHandlerOptions = {}): void {
   const worker = self as WorkerScope;
-  worker.addEventListener("push", (event) => event.waitUntil(receive(worker, messageOf(event.data), options)));
+  let last: Promise<void> = Promise.resolve();
+  worker.addEventListener("push", (event) => {
+    // One at a time, so that a channel's newest is shown last. Chromium also forgets a notification that is on its way
+    // to the screen while the others are listed.
+    last = last.then(() => receive(worker, messageOf(event.data), options)).catch(console.error);
+    event.waitUntil(last);
+  });
   worker.addEventListener("notificationclick", (event) => {
     const data: NotificationData | null = event.notification.data;
     if (!data?.seqline) return;
@@ -42,7 +48,7 @@ async function receive({ registration }: WorkerScope, push: PushMessage | undefi
   const data: NotificationData = { seqline: 1, url: registration.scope };
   await registration.showNotification(titleOf(options), { icon: options.icon, tag: "seqline", data });
   // The user has left. The push service will refuse the next one, and so the server learns of it.
-  if (signedIn === false) await (await registration.pushManager.getSubscription())?.unsubscribe();
+  if (signedIn === false) await inTime(async () => (await registration.pushManager.getSubscription())?.unsubscribe());
 }
 
 async function show(registration: ServiceWorkerRegistration, push: PushMessage, options: PushHandlerOptions) {
