@@ -34,6 +34,21 @@ need_redis() {
   [ -n "${REDIS_SERVER:-}" ] || need redis-server redis-server
 }
 
+# SeaweedFS is the S3 service of the tests. Debian has no package of it, and conda-forge has.
+need_weed() {
+  local prefix=$PWD/target/tools/seaweedfs
+  if [ -n "${WEED:-}" ]; then
+    [ -x "$WEED" ] || fail "$WEED is not a program. Give WEED an absolute path, or unset it"
+  elif [ ! -x "$prefix/bin/weed" ]; then
+    command -v micromamba >/dev/null ||
+      fail "SeaweedFS is missing. Install micromamba, so that it can be had from conda-forge, or set WEED to a \`weed\` 4"
+    step "Installing SeaweedFS"
+    # What an interrupted attempt has left would be refused.
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge seaweedfs=4.18
+  fi
+}
+
 need_npm_packages() {
   command -v npm >/dev/null || fail "npm is missing. Install Node.js 20 or later"
   [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --no-audit --no-fund

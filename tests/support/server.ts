@@ -31,17 +31,25 @@ export interface ServerOptions {
   env?: Record<string, string>;
   /** The text of the configuration file. */
   config?: string;
+  /** The data folder, if it is to be one that the test has made. */
+  data?: string;
   /** A program and its arguments, which ends up as the server's process: `prlimit …`, or `strace -D …`. */
   under?: string[];
 }
 
 export function mintToken(
   user: string,
-  { ttlMs = 3_600_000, rooms = "room:*", info = undefined as unknown } = {},
+  {
+    ttlMs = 3_600_000,
+    rooms = "room:*",
+    info = undefined as unknown,
+    issuedAtMs = undefined as number | undefined,
+  } = {},
 ): string {
   const claims = {
     sub: user,
     info,
+    iat: issuedAtMs && issuedAtMs / 1000,
     exp: (backendNow() + ttlMs) / 1000,
     seqline: { subscribe: [rooms], publish: [rooms] },
   };
@@ -80,7 +88,7 @@ export class Server {
   }
 
   get dataFolder(): string {
-    return join(this.#folder, "data");
+    return this.#options.data ?? join(this.#folder, "data");
   }
 
   get pid(): number | undefined {
