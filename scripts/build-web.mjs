@@ -13,23 +13,18 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const SDK = "crates/seqline-server/assets/seqline.js";
 const DEMO = "crates/seqline/assets/demo";
+const CONSOLE = "crates/seqline-server/assets/console";
 const MOST_GZIPPED_BYTES = 15 * 1024;
 
-/** The chat loads the SDK from the server, as any page without a bundler would. */
-const servedSdk = {
-  name: "served-sdk",
-  setup(bundler) {
-    bundler.onResolve({ filter: /^seqline$/ }, () => ({ path: "./seqline.js", external: true }));
-  },
-};
+/** Leaves a module out of a bundle, which then fetches it from the server at `path`. */
+function served(filter, path) {
+  return { name: path, setup: (bundler) => bundler.onResolve({ filter }, () => ({ path, external: true })) };
+}
 
+/** The chat loads the SDK from the server, as any page without a bundler would. */
+const servedSdk = served(/^seqline$/, "./seqline.js");
 /** The chat fetches the notepad's editor only when that is opened. */
-const servedNotepad = {
-  name: "served-notepad",
-  setup(bundler) {
-    bundler.onResolve({ filter: /^\.\/editor\.js$/ }, () => ({ path: "./notepad.js", external: true }));
-  },
-};
+const servedNotepad = served(/^\.\/editor\.js$/, "./notepad.js");
 
 async function bundle(entry, options) {
   const common = { bundle: true, minify: true, format: "esm", target: "es2022", write: false };
@@ -88,6 +83,16 @@ function worker(files) {
   return bundle("demo/src/worker/main.ts", { format: "iife", define: { BUILD: JSON.stringify({ version, paths }) } });
 }
 
+/** The server has no route for the console's icon, so the page holds it. */
+async function consoleFiles() {
+  const icon = `data:image/svg+xml;base64,${await readFile("demo/icon.svg", "base64")}`;
+  return {
+    [`${CONSOLE}/console.js`]: await bundle("console/src/main.ts", { plugins: [served(/^seqline$/, "../seqline.js")] }),
+    [`${CONSOLE}/console.css`]: await bundle("console/styles/index.css"),
+    [`${CONSOLE}/index.html`]: (await readFile("console/index.html", "utf8")).replaceAll("icon.svg", icon),
+  };
+}
+
 const files = {
   [SDK]: await sdk(),
   [`${DEMO}/app.js`]: await bundle("demo/src/main.ts", { plugins: [servedSdk, servedNotepad] }),
@@ -97,6 +102,7 @@ const files = {
   [`${DEMO}/icon.svg`]: await readFile("demo/icon.svg", "utf8"),
 };
 files[`${DEMO}/sw.js`] = await worker(files);
+Object.assign(files, await consoleFiles());
 
 for (const [path, text] of Object.entries(files)) {
   if (text === (await readFile(path, "utf8").catch(() => undefined))) continue;

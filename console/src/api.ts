@@ -1,0 +1,126 @@
+/** The routes that the console calls. The key travels only in the `Authorization` header. */
+
+/** Where the routes begin, under any path prefix. */
+export const BASE = new URL(".", location.href);
+
+const TIMEOUT_MS = 10_000;
+/** A retry waits for the webhook, whose own timeout is a setting. */
+const RETRY_TIMEOUT_MS = 120_000;
+
+export interface ListedChannel {
+  channel: string;
+  head: string;
+  floor: string;
+}
+
+export interface Roll {
+  connections: { node: string; transport: string; since: number }[];
+  complete: boolean;
+}
+
+export interface Failure {
+  id: string;
+  time: number;
+  webhook: string;
+  channel: string;
+  after: string;
+  through: string;
+  reason: string;
+  cause?: string;
+}
+
+export class Refusal extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export class Api {
+  readonly #key: string;
+  readonly #onKeyRefused: (() => void) | undefined;
+
+  constructor(key: string, onKeyRefused?: () => void) {
+    this.#key = key;
+    this.#onKeyRefused = onKeyRefused;
+  }
+
+  metrics(): Promise<string> {
+    return this.#call("GET", "metrics");
+  }
+
+  channels(prefix: string, after?: string): Promise<{ channels: ListedChannel[]; more: boolean }> {
+    return this.#json("GET", `v1/channels${query({ prefix, after })}`);
+  }
+
+  /** `data` is valid JSON. It goes as it was typed, since parsing would round large numbers. */
+  publish(channel: string, fields: { id: string; from?: string }, data: string): Promise<{ seq: number }> {
+    const body = `${JSON.stringify(fields).slice(0, -1)},"data":${data}}`;
+    return this.#json("POST", `v1/channels/${segment(channel)}/messages`, body);
+  }
+
+  connections(user: string): Promise<Roll> {
+    return this.#json("GET", `v1/users/${segment(user)}/connections`);
+  }
+
+  disconnect(user: string): Promise<Roll> {
+    return this.#json("DELETE", `v1/users/${segment(user)}/connections`);
+  }
+
+  async revoke(user: string, channel?: string): Promise<void> {
+    await this.#json("POST", "v1/revocations", JSON.stringify({ user, channel }));
+  }
+
+  failures(before?: string): Promise<{ failures: Failure[]; next?: string }> {
+    return this.#json("GET", `v1/webhooks/failures${query({ before })}`);
+  }
+
+  async retry({ id }: Failure): Promise<void> {
+    await this.#call("POST", `v1/webhooks/failures/${id}/retry`, undefined, RETRY_TIMEOUT_MS);
+  }
+
+  async dismiss({ id }: Failure): Promise<void> {
+    await this.#call("DELETE", `v1/webhooks/failures/${id}`);
+  }
+
+  async #json<Answer>(method: string, path: string, body?: string): Promise<Answer> {
+    const answer = parse(await this.#call(method, path, body));
+    if (!answer) throw new Error("The answer was not Seqline's. Check the proxy in front of it.");
+    return answer as Answer;
+  }
+
+  async #call(method: string, path: string, body?: string, timeoutMs = TIMEOUT_MS): Promise<string> {
+    const signal = AbortSignal.timeout(timeoutMs);
+    const headers = { authorization: `Bearer ${this.#key}` };
+    const unanswered = (): never => {
+      throw new Error(signal.aborted ? "The server did not answer in time." : "The server can't be reached.");
+    };
+    const response = await fetch(new URL(path, BASE), { method, headers, body, signal }).catch(unanswered);
+    const text = await response.text().catch(unanswered);
+    if (response.ok) return text;
+    if (response.status === 401) this.#onKeyRefused?.();
+    const refusal = parse(text) as { error?: { message?: string } } | undefined;
+    throw new Refusal(response.status, refusal?.error?.message ?? `The server answered ${response.status}.`);
+  }
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+function query(values: Record<string, string | undefined>): string {
+  const given = Object.entries(values).filter((entry): entry is [string, string] => !!entry[1]);
+  return given.length ? `?${new URLSearchParams(given)}` : "";
+}
+
+function segment(name: string): string {
+  // However they are encoded, a browser takes these for steps in the path, and would call another route.
+  if (name === "." || name === "..") throw new Error(`A browser can't put the name “${name}” in a URL.`);
+  return encodeURIComponent(name);
+}

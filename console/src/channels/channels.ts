@@ -1,0 +1,72 @@
+/** The list of channels, and beside it the one that is open. */
+
+import type { Api, ListedChannel } from "../api.js";
+import { distance, whole } from "../format.js";
+import { find, make, onUse } from "../page.js";
+import { PagedList } from "../paged-list.js";
+import { linkTo, type View } from "../place.js";
+import { PublishBox } from "./publish-box.js";
+import { Tail } from "./tail.js";
+
+export class Channels implements View {
+  readonly #key: string;
+  readonly #prefix = find<HTMLInputElement>("#prefix");
+  readonly #links = find("#channel-list");
+  readonly #list: PagedList;
+  readonly #box: PublishBox;
+  /** Absent while the view is hidden. */
+  #open: { name: string; tail: Tail | undefined } | undefined;
+
+  constructor(api: Api, key: string) {
+    this.#key = key;
+    const note = find("#channels-note");
+    this.#list = new PagedList({
+      list: this.#links,
+      note,
+      more: find("#more-channels"),
+      refresh: find("#refresh-channels"),
+      read: async (after) => {
+        const { channels, more } = await api.channels(this.#prefix.value, after);
+        return { rows: channels.map((one) => this.#row(one)), next: more ? channels.at(-1)?.channel : undefined };
+      },
+      whenEmpty: () => (this.#prefix.value ? "No channel begins with that." : "No channels yet."),
+    });
+    this.#box = new PublishBox(api, () => this.#list.reload());
+    this.#prefix.addEventListener("input", () => this.#list.reload());
+    onUse(find("#find-channel"), note, () => location.assign(linkTo("channels", this.#prefix.value)));
+    onUse(find("#pause"), find("#messages-note"), () => this.#open?.tail?.togglePause());
+    onUse(find("#older"), find("#messages-note"), () => this.#open?.tail?.readOlder());
+  }
+
+  show(name: string): void {
+    if (!this.#open) this.#list.reload();
+    this.hide();
+    this.#open = { name, tail: name ? new Tail(this.#key, name) : undefined };
+    this.#box.aimAt(name);
+    for (const link of this.#links.querySelectorAll("a")) this.#mark(link);
+
+    const heading = find("#channel-name");
+    heading.textContent = name;
+    find("#channel").hidden = !name;
+    find("#no-channel").hidden = !!name;
+    // Otherwise the rest of the list would lie between the keyboard and the channel.
+    heading.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }
+
+  hide(): void {
+    this.#open?.tail?.close();
+    this.#open = undefined;
+  }
+
+  #row({ channel, head, floor }: ListedChannel): HTMLElement {
+    const kept = make("span", { class: "muted" }, whole(distance(floor, head)));
+    const link = make("a", { href: linkTo("channels", channel), title: channel }, make("bdi", {}, channel), kept);
+    this.#mark(link);
+    return make("li", {}, link);
+  }
+
+  #mark(link: HTMLAnchorElement): void {
+    link.ariaCurrent = link.title === this.#open?.name ? "true" : null;
+  }
+}

@@ -1,0 +1,96 @@
+/** The open channel's messages, newest first. */
+
+import type { Message, Page } from "seqline";
+import { time, whole } from "../format.js";
+import { find, make, say } from "../page.js";
+import { linkTo } from "../place.js";
+
+/** Past this many, and those that were asked for as older ones, the oldest rows go. */
+export const MOST_ROWS = 500;
+const PREVIEW_CHARACTERS = 400;
+
+export class MessageList {
+  /** The cursor before which there are more to read, if there are. */
+  oldest: string | undefined;
+  readonly #rows = find("#messages");
+  /** Waiting for the next frame, oldest first. A hidden page has no frames, so this has the same bound. */
+  #arrived: Message[] = [];
+  #frame: number | undefined;
+  #mostRows = MOST_ROWS;
+
+  clear(): void {
+    if (this.#frame) cancelAnimationFrame(this.#frame);
+    this.#frame = this.oldest = undefined;
+    this.#arrived = [];
+    this.#mostRows = MOST_ROWS;
+    this.#rows.replaceChildren();
+    find("#older").hidden = true;
+  }
+
+  /** Starts anew from the newest page, whose cursor is the head. */
+  begin(page: Page): void {
+    this.clear();
+    this.#append(page, page.messages[0]?.cursor ?? page.cursor);
+  }
+
+  addOlder(page: Page): void {
+    this.#mostRows += page.messages.length;
+    this.#append(page, page.cursor);
+  }
+
+  addNewer(message: Message): void {
+    // One more than fits, so that drawing trims and offers what was dropped here as older messages.
+    if (this.#arrived.push(message) > this.#mostRows + 1) this.#arrived.shift();
+    this.#frame ??= requestAnimationFrame(() => {
+      this.#frame = undefined;
+      this.#draw();
+    });
+  }
+
+  erase(cursor: string): void {
+    this.#draw();
+    const data = this.#rows.querySelector(`[data-cursor="${CSS.escape(cursor)}"] .data`);
+    data?.replaceChildren(make("em", { class: "muted" }, "Erased"));
+  }
+
+  #append({ messages, more }: Page, oldest: string): void {
+    this.#rows.append(...messages.map(rowOf).reverse());
+    this.oldest = more ? oldest : undefined;
+    this.#draw();
+  }
+
+  #draw(): void {
+    const rows = this.#rows;
+    rows.prepend(...this.#arrived.splice(0).map(rowOf).reverse());
+    const surplus = [...rows.children].slice(this.#mostRows);
+    for (const row of surplus) row.remove();
+    if (surplus.length) this.oldest = rows.lastElementChild?.getAttribute("data-cursor") ?? undefined;
+    find("#older").hidden = !this.oldest;
+    say(find("#messages-note"), rows.firstChild || this.oldest ? "" : "No messages. New ones appear here.");
+  }
+}
+
+function rowOf({ seq, cursor, id, from, time: timeMs, raw }: Message): HTMLElement {
+  const sender = from === undefined ? make("em", {}, "backend") : make("a", { href: linkTo("users", from) }, from);
+  const about = make(
+    "p",
+    { class: "about" },
+    make("b", { title: `Cursor ${cursor}` }, `#${seq}`),
+    make("bdi", { class: "from" }, sender),
+    make("span", { class: "id", title: `Id ${id}` }, id),
+    time(timeMs),
+  );
+  return make("li", { "data-cursor": cursor }, about, dataOf(raw));
+}
+
+function dataOf(raw: string): HTMLElement {
+  if (raw.length <= PREVIEW_CHARACTERS) return make("div", { class: "data" }, make("code", {}, raw));
+  const text = make("code", { tabindex: "-1" }, `${raw.slice(0, PREVIEW_CHARACTERS)}…`);
+  const rest = make("button", { type: "button" }, `Show all ${whole(raw.length)} characters`);
+  rest.addEventListener("click", () => {
+    text.textContent = raw;
+    text.focus({ preventScroll: true });
+    rest.remove();
+  });
+  return make("div", { class: "data" }, text, rest);
+}

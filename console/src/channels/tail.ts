@@ -1,0 +1,114 @@
+/** Follows one channel through the SDK, for as long as it is open. */
+
+import { type Channel, type ConnectionState, Seqline } from "seqline";
+import { BASE } from "../api.js";
+import { complain, find, say } from "../page.js";
+import { MessageList, MOST_ROWS } from "./message-list.js";
+
+const RESETS: Record<string, string> = {
+  expired: "Messages were trimmed or deleted before they could be shown.",
+  rewound: "The store no longer has the history that was shown.",
+  too_far_behind: "Too many messages came to show them all.",
+};
+
+export class Tail {
+  readonly #client: Seqline;
+  readonly #channel: Channel | undefined;
+  readonly #list = new MessageList();
+  readonly #note = find("#messages-note");
+  /** Where to go on from after a pause. */
+  #cursor: string | undefined;
+  /** Absent unless following. */
+  #stop: (() => void) | undefined;
+
+  constructor(key: string, name: string) {
+    // A connection with the API key must not be shared with an application's pages on this origin.
+    this.#client = new Seqline(BASE, { token: key, share: false, scope: "console", backoff: { maxMs: 3000 } });
+    this.#client.on("state", (state) => this.#stop && state.status !== "connected" && this.#enter(labelOf(state)));
+    this.#client.on("error", (error) => complain(this.#note, error.cause ?? error));
+    say(find("#reset"), "");
+    say(this.#note, "Loading…");
+    try {
+      this.#channel = this.#client.channel(name);
+      this.#follow();
+    } catch (error) {
+      this.#ended(error);
+    }
+  }
+
+  togglePause(): void {
+    if (this.#stop) this.#halt("Paused");
+    else this.#follow();
+  }
+
+  async readOlder(): Promise<void> {
+    const before = this.#list.oldest;
+    const page = await this.#channel?.history({ before }).catch((error) => {
+      if (this.#list.oldest === before) throw error;
+    });
+    // Meanwhile the list may have been trimmed, reset or closed, and the page would no longer join it.
+    if (page && this.#list.oldest === before) this.#list.addOlder(page);
+  }
+
+  close(): void {
+    this.#stop?.();
+    this.#stop = undefined;
+    this.#client.close();
+    this.#list.clear();
+  }
+
+  #follow(): void {
+    const channel = this.#channel;
+    if (!channel) return;
+    const stop = channel.subscribe({
+      after: this.#cursor,
+      maxBehind: MOST_ROWS,
+      load: async () => {
+        const page = await channel.history();
+        if (this.#stop !== stop) return;
+        this.#list.begin(page);
+        this.#cursor = page.cursor;
+        return page;
+      },
+      onMessage: (message) => {
+        this.#cursor = message.cursor;
+        this.#list.addNewer(message);
+      },
+      onErase: (target, at) => {
+        this.#cursor = at;
+        this.#list.erase(target);
+      },
+      onLive: () => this.#enter("Live"),
+      onReset: ({ reason }) => {
+        this.#cursor = undefined;
+        say(find("#reset"), `${RESETS[reason] ?? `The channel was reset (${reason}).`} The list starts anew.`);
+      },
+      onEnd: (error) => this.#ended(error),
+    });
+    this.#stop = stop;
+    this.#enter(labelOf(this.#client.state));
+  }
+
+  #ended(error: unknown): void {
+    this.#halt("Stopped");
+    complain(this.#note, error);
+  }
+
+  #halt(label: string): void {
+    this.#stop?.();
+    this.#stop = undefined;
+    this.#enter(label);
+  }
+
+  #enter(label: string): void {
+    say(find("#tail-state"), label, label === "Live" ? "good" : "");
+    find("#pause").textContent = this.#stop ? "Pause" : "Resume";
+    find("#pause").hidden = find("#publish").hidden = !this.#channel;
+  }
+}
+
+function labelOf({ status }: ConnectionState): string {
+  return { connecting: "Connecting…", connected: "Catching up…", reconnecting: "Reconnecting…", closed: "Stopped" }[
+    status
+  ];
+}

@@ -1,0 +1,77 @@
+/** Reads the node's metrics every second, whichever view is shown. So it is also what notices an outage. */
+
+import { type Api, BASE } from "../api.js";
+import { timeText, whole } from "../format.js";
+import { find, make, say } from "../page.js";
+import type { View } from "../place.js";
+import { Chart } from "./chart.js";
+import { FIGURES, totals, warnings } from "./figures.js";
+import { Scrape, Step } from "./scrape.js";
+
+const INTERVAL_MS = 1000;
+/** One change of process is a restart. This many within the remembered scrapes are a balancer's doing. */
+const CHANGES_OF_A_BALANCER = 3;
+const REMEMBERED_SCRAPES = 20;
+
+export class Overview implements View {
+  readonly #api: Api;
+  readonly #charts = FIGURES.map((figure) => new Chart(figure));
+  readonly #totals = new Map<string, HTMLElement>();
+  /** For each recent scrape, whether another process gave it than the one before. */
+  #changes: boolean[] = [];
+  #last: Scrape | undefined;
+  #shown = false;
+
+  constructor(api: Api) {
+    this.#api = api;
+    find("#charts").append(...this.#charts.map(({ element }) => element));
+    this.#poll();
+  }
+
+  show(): void {
+    this.#shown = true;
+    this.#draw();
+  }
+
+  hide(): void {
+    this.#shown = false;
+  }
+
+  async #poll(): Promise<void> {
+    let step: Step | undefined;
+    try {
+      const scrape = new Scrape(await this.#api.metrics(), Date.now());
+      step = new Step(scrape, this.#last);
+      this.#changes = [...this.#changes, !!this.#last && !scrape.continues(this.#last)].slice(-REMEMBERED_SCRAPES);
+      this.#last = scrape;
+      say(find("#outage"), "");
+    } catch (error) {
+      say(find("#outage"), `Trying again, and what is shown may be out of date. ${(error as Error).message}`, "bad");
+    }
+    for (const chart of this.#charts) chart.add(Date.now(), step);
+    if (this.#shown) this.#draw();
+    setTimeout(() => this.#poll(), INTERVAL_MS);
+  }
+
+  #draw(): void {
+    for (const chart of this.#charts) chart.draw();
+    const scrape = this.#last;
+    if (!scrape) return;
+
+    const startMs = 1000 * scrape.total("start_time_seconds");
+    say(find("#node"), `The node at ${BASE.host}${startMs ? `, up since ${timeText(startMs)}` : ""}.`);
+    const found = warnings(scrape);
+    if (this.#changes.filter(Boolean).length >= CHANGES_OF_A_BALANCER) {
+      found.unshift("Several nodes answer at this address, so these figures are mixed. Open one node's own address.");
+    }
+    say(find("#warnings"), found.join("\n"));
+    for (const [name, value] of Object.entries(totals(scrape))) say(this.#total(name), whole(value));
+  }
+
+  #total(name: string): HTMLElement {
+    const value = this.#totals.get(name) ?? make("dd", {});
+    if (!value.isConnected) find("#totals").append(make("div", {}, make("dt", {}, name), value));
+    this.#totals.set(name, value);
+    return value;
+  }
+}

@@ -1,0 +1,59 @@
+/** One reading of `/metrics`, and the change between two. */
+
+const SAMPLE = /^seqline_(\w+)(?:\{(.*)\})? (\S+)/gm;
+const FIRST_LABEL = /"((?:[^"\\]|\\.)*)"/;
+
+export class Scrape {
+  /** By a metric's name without `seqline_`, and then by the value of its label. No metric has two. */
+  readonly #values = new Map<string, Map<string, number>>();
+
+  constructor(
+    text: string,
+    readonly timeMs: number,
+  ) {
+    for (const [, name = "", labels = "", value] of text.matchAll(SAMPLE)) {
+      const label = FIRST_LABEL.exec(labels)?.[1]?.replace(/\\(.)/g, (_, next) => (next === "n" ? "\n" : next));
+      this.#values.set(name, this.byLabel(name).set(label ?? "", Number(value)));
+    }
+    if (!this.#values.size) throw new Error("The answer was not Seqline's. Check the proxy in front of it.");
+  }
+
+  byLabel(name: string): Map<string, number> {
+    return this.#values.get(name) ?? new Map();
+  }
+
+  /** Over all labels. A metric that hasn't begun is 0. */
+  total(name: string): number {
+    return [...this.byLabel(name).values()].reduce((sum, value) => sum + value, 0);
+  }
+
+  /** False after a restart, or if another node has answered. Their counters can't be compared. */
+  continues(earlier: Scrape): boolean {
+    const fell = (name: string) => name.endsWith("_total") && this.total(name) < earlier.total(name);
+    const started = "start_time_seconds";
+    return this.total(started) === earlier.total(started) && ![...earlier.#values.keys()].some(fell);
+  }
+}
+
+/** A scrape, and what has happened since the one before. A figure that can't be known is `undefined`. */
+export class Step {
+  readonly #earlier: Scrape | undefined;
+
+  constructor(
+    readonly now: Scrape,
+    earlier: Scrape | undefined,
+  ) {
+    this.#earlier = earlier && now.timeMs > earlier.timeMs && now.continues(earlier) ? earlier : undefined;
+  }
+
+  perSecond(counter: string): number | undefined {
+    const earlier = this.#earlier;
+    return earlier && (1000 * (this.now.total(counter) - earlier.total(counter))) / (this.now.timeMs - earlier.timeMs);
+  }
+
+  /** Of what a histogram has observed in this step, times `scale`. */
+  mean(histogram: string, scale = 1): number | undefined {
+    const count = this.perSecond(`${histogram}_count`);
+    return count ? (scale * (this.perSecond(`${histogram}_sum`) ?? 0)) / count : undefined;
+  }
+}

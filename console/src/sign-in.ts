@@ -1,0 +1,63 @@
+/** Asks for the API key, and keeps it for as long as the tab lives. */
+
+import { Api, Refusal } from "./api.js";
+import { find, onUse, say } from "./page.js";
+
+/** Servers under different prefixes share an origin, and must not be sent each other's keys. */
+const KEY = `seqline-console:${location.pathname}:key`;
+const FAREWELL = `seqline-console:${location.pathname}:farewell`;
+
+const WRONG_KEY = "That is not this server's API key.";
+const REFUSALS: Record<number, string> = {
+  401: WRONG_KEY,
+  403: "That is a user's token. The console takes the API key.",
+};
+
+/** Resolves with the key that this tab has kept, or else with one that the server has just accepted. */
+export async function signIn(): Promise<string> {
+  const kept = storage()?.getItem(KEY);
+  if (kept) return kept;
+
+  const [gate, field, note] = [find("#gate"), find<HTMLInputElement>("#key"), find("#sign-in-note")];
+  say(note, storage()?.getItem(FAREWELL) ?? "", "bad");
+  storage()?.removeItem(FAREWELL);
+  find("#insecure").hidden = isSecureContext;
+  gate.hidden = false;
+  field.focus();
+
+  const key = await new Promise<string>((resolve) => {
+    onUse(find("#sign-in"), note, async () => {
+      say(note, "");
+      field.select();
+      resolve(await checked(field.value.trim()));
+    });
+  });
+  storage()?.setItem(KEY, key);
+  gate.remove();
+  return key;
+}
+
+/** Reloads, so that nothing that was read with the key stays in the page. */
+export function signOut(farewell = ""): void {
+  storage()?.removeItem(KEY);
+  storage()?.setItem(FAREWELL, farewell);
+  location.reload();
+}
+
+async function checked(key: string): Promise<string> {
+  // No header can hold anything else.
+  if (!/^[ -~]+$/.test(key)) throw new Error(WRONG_KEY);
+  await new Api(key).metrics().catch((error) => {
+    throw new Error((error instanceof Refusal && REFUSALS[error.status]) || error.message);
+  });
+  return key;
+}
+
+/** A browser that blocks storage throws at the mere mention of it. The key then lasts until a reload. */
+function storage(): Storage | undefined {
+  try {
+    return sessionStorage;
+  } catch {
+    return undefined;
+  }
+}
