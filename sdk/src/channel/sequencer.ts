@@ -4,7 +4,7 @@ import { Timer } from "../timer.js";
 
 const MOST_HELD = 200;
 
-export interface SequencerEvents {
+interface SequencerEvents {
   /** `message` directly follows the cursor `previous`. */
   onNext(previous: string, message: WireMessage): void;
   /** The stream can't be mended from what has arrived. */

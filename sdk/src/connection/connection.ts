@@ -11,7 +11,7 @@ import { Heartbeat } from "./heartbeat.js";
 import { Link, passingFault } from "./link.js";
 import type { ConnectionState } from "./state.js";
 
-export interface ConnectionEvents {
+interface ConnectionEvents {
   /** The context's `link` and `closed` already agree with the new state. */
   onState(state: ConnectionState): void;
   onDelivery(delivery: Delivery): void;

@@ -16,7 +16,7 @@ import type { Dialer, TransportName } from "../transport/transport.js";
 import type { Heartbeat } from "./heartbeat.js";
 import { Requests, type Waiter } from "./requests.js";
 
-export interface LinkEvents {
+interface LinkEvents {
   /** Answers `hello`, and later each `auth`. With another `transport` than before, all must be asked again. */
   onWelcome(welcome: Welcome): void;
   onDelivery(delivery: Delivery): void;

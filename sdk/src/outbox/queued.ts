@@ -11,7 +11,7 @@ import type { Outcome, Send } from "./send.js";
 /** Refusals that every attempt gets alike, so that no other attempt can have been stored. */
 const UNCHANGING = ["bad_request", "bad_channel", "bad_id", "id_reused"];
 
-export interface QueuedEvents {
+interface QueuedEvents {
   onChange(queued: Queued): void;
   onRetry(queued: Queued): Send;
 }

@@ -87,7 +87,7 @@ export interface PresenceFrame {
   left?: string[];
 }
 
-export interface DocState {
+interface DocState {
   type: "doc_state";
   update: string;
   /** Like `cursor`, only on the last frame of an answer. */
@@ -95,12 +95,12 @@ export interface DocState {
   cursor?: string;
 }
 
-export interface DocSaved {
+interface DocSaved {
   type: "doc_saved";
   cursor?: string;
 }
 
-export interface VisibilityLease {
+interface VisibilityLease {
   type: "visibility";
   lease_ms: number;
 }
@@ -120,7 +120,7 @@ export type Answer = Subscribed | Ack | WirePage | DocState | DocSaved | Visibil
 
 export type ServerFrame = (Welcome | Answer | Delivery | { type: "ping" } | { type: "pong" }) & { ref?: number };
 
-export interface Outgoing {
+interface Outgoing {
   id: string;
   /** The JSON text of the data. */
   raw: string;

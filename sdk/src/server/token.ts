@@ -1,4 +1,5 @@
 import { SeqlineError } from "../error.js";
+import { toBase64 } from "../protocol/base64.js";
 import { byteLength } from "../protocol/codec.js";
 import { positive } from "./policy.js";
 
@@ -49,6 +50,5 @@ function utf8(text: string): Uint8Array<ArrayBuffer> {
 }
 
 function base64url(bytes: Uint8Array): string {
-  const binary = Array.from(bytes, (byte) => String.fromCharCode(byte)).join("");
-  return btoa(binary).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+  return toBase64(bytes).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
 }

@@ -7,7 +7,7 @@ const HIDDEN_PATIENCE = 10;
 /** The longest random delay, as a part of `probeMs`. */
 const LOTTERY = 0.3;
 
-export interface ElectionEvents {
+interface ElectionEvents {
   /** Asks the leader for a sign of life. */
   probe(): void;
   /** This tab has begun or ceased to lead. */

@@ -5,7 +5,7 @@ const TICK_MS = 2000;
 const ASLEEP_MS = 5000;
 const ASLEEP_WHILE_HIDDEN_MS = 90_000;
 
-export interface PageEvents {
+interface PageEvents {
   /** The network may have changed, or somebody has begun to look. */
   onWake(): void;
   /** The page is about to stop running, perhaps for good; or it runs again. */

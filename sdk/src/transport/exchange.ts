@@ -4,7 +4,7 @@ import { readLines } from "./lines.js";
 
 export type Fetch = (url: string, init: RequestInit) => Promise<Response>;
 
-export interface ExchangeEvents {
+interface ExchangeEvents {
   /** How long the response may be silent from now on. */
   patienceMs(): number;
   onFrame(frame?: ServerFrame): void;

@@ -4,7 +4,7 @@ import type { ClientFrame, Hello, ServerFrame } from "../protocol/frames.js";
 
 export type TransportName = "websocket" | "sse" | "poll" | "webtransport";
 
-export interface PipeEvents {
+interface PipeEvents {
   /** Without a frame, it is just a sign of life. */
   onFrame(frame?: ServerFrame): void;
   /** The last event. `refused` means "don't come back as you are". */

@@ -5,7 +5,7 @@ import type { Remote } from "./remote.js";
 /** Past this many waiting edits, one difference of state vectors is cheaper than merging them. */
 const MOST_WAITING = 500;
 
-export interface MergerEvents {
+interface MergerEvents {
   /** What the server has and the document lacked. */
   onUpdate(update: Uint8Array): void;
   /** The document holds edits that the server lacks. */

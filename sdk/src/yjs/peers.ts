@@ -5,8 +5,8 @@ import {
   removeAwarenessStates,
 } from "y-protocols/awareness";
 import { quietly } from "../error.js";
+import { fromBase64, toBase64 } from "../protocol/base64.js";
 import { Timer } from "../timer.js";
-import { fromBase64, toBase64 } from "./bytes.js";
 
 /** A dragged selection changes far more often than a user may signal. */
 const GAP_MS = 50;

@@ -1,9 +1,9 @@
 import type { Seqline } from "../client.js";
 import { Backoff } from "../connection/backoff.js";
+import { fromBase64, toBase64 } from "../protocol/base64.js";
 import { type Answer, errorFrom, isWhole, type Request } from "../protocol/frames.js";
 import { newId } from "../protocol/names.js";
 import { Timer } from "../timer.js";
-import { fromBase64, toBase64 } from "./bytes.js";
 
 /** Small enough that the chat on a slow link doesn't wait long behind a piece. */
 const CHUNK_BYTES = 48 << 10;
