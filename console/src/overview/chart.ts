@@ -18,7 +18,7 @@ export class Chart {
   readonly element: HTMLElement;
   readonly #figure: Figure;
   readonly #headline = make("b", {});
-  readonly #moment = make("span", { class: "moment" });
+  readonly #moment = make("span", {});
   readonly #ceiling = make("span", { class: "ceiling" });
   readonly #since = make("span", {});
   readonly #marker = svg("path", { class: "marker" });
@@ -115,7 +115,7 @@ export class Chart {
     const texts = this.#lines.map((_, line) => point?.values[line]).map((it) => (it === undefined ? "–" : rough(it)));
     for (const [line, { value }] of this.#lines.entries()) value.textContent = texts[line] ?? "";
     this.#headline.textContent = texts[0] ?? "";
-    this.#moment.textContent = chosen ? timeText(chosen.timeMs) : "";
+    this.#moment.textContent = chosen ? `at ${timeText(chosen.timeMs)}` : "";
     this.#marker.setAttribute("d", chosen ? `M${this.#x(chosen)} 0V100` : "");
     this.#plot.ariaValueNow = String(chosen ? Math.round(this.#x(chosen)) : 100);
     this.#plot.ariaValueText = `${texts[0]} ${this.#figure.unit} ${this.#moment.textContent || "now"}`;
