@@ -23,6 +23,8 @@ pub struct Draft {
     pub from: Option<UserId>,
     /// What is to be done with it, unless its id has a record.
     pub intent: Intent,
+    /// Becomes a row of [`NOTES`](crate::NOTES) in the transaction that stores the message. Readers never see it.
+    pub note: Option<String>,
 }
 
 /// What a draft asks of the store.
@@ -65,11 +67,16 @@ pub struct Record {
 }
 
 impl Draft {
+    /// A draft that is to be stored as it is.
+    pub fn new(message: Outgoing, from: Option<UserId>) -> Self {
+        Self { message, from, intent: Intent::Store, note: None }
+    }
+
     /// The draft that erases a message. Its id comes from the target, so a second one is a duplicate.
     pub fn erasing(target: Cursor) -> Self {
         let id = format!("$erase:{target}").parse().expect("a cursor is short and printable");
         let message = Outgoing { id, data: "null".parse().expect("null is JSON"), first_sent: None };
-        Self { message, from: None, intent: Intent::Erase(target) }
+        Self { intent: Intent::Erase(target), ..Self::new(message, None) }
     }
 
     /// The message that the draft erases.

@@ -2,6 +2,7 @@
 
 mod append;
 mod clock;
+mod dump;
 mod nodes;
 mod policy;
 mod read;
@@ -19,11 +20,12 @@ use seqline_protocol::{Bounds, Channel, Cursor, Message};
 
 pub use append::{Batch, Draft, Intent, Outcome, Record, next_cursor};
 pub use clock::Clock;
+pub use dump::{DumpReader, DumpWriter, Item, TransferError};
 pub use nodes::{Hold, Nodes};
 pub use policy::{Policy, Retention};
-pub use read::{Lost, Query, Read, Slice, Span, Start, weight};
+pub use read::{Listing, Lost, Query, Read, Slice, Span, Start, weight};
 pub use sqlite::{OpenError, SqliteStore};
-pub use tables::{Edit, Rows, Tables};
+pub use tables::{Edit, NOTES, Rows, Swap, Tables};
 pub use taps::{Positions, Tap, Taps};
 
 pub use self::redis::{Ingest, IngestOptions, RedisError, RedisOptions, RedisStore, RedisUrl};
@@ -54,6 +56,9 @@ pub trait Store: Nodes + Tables + Taps + Send + Sync + 'static {
 
     /// The bounds of each channel, by position.
     fn bounds(&self, channels: Vec<Channel>) -> Pending<Vec<Bounds>>;
+
+    /// Channels that have a head, by name.
+    fn channels(&self, listing: Listing) -> Pending<Vec<(Channel, Bounds)>>;
 
     /// Sets the channel's floor to its head. Its dedupe records stay.
     fn delete(&self, channel: Channel) -> Pending<Bounds>;

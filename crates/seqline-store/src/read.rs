@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use seqline_protocol::{After, Bounds, Cursor, Message, ResetReason};
+use seqline_protocol::{After, Bounds, Channel, Cursor, Message, ResetReason};
 
 /// The most that a message's frame adds to its names and data, escapes aside.
 pub(crate) const ENVELOPE_BYTES: usize = 160;
@@ -16,6 +16,24 @@ pub struct Query {
     pub max_messages: usize,
     /// The most bytes, by [`weight`]. One message is read even if it is larger.
     pub max_bytes: usize,
+}
+
+/// Which channels to list. The server's own are never among them.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    /// What their names begin with.
+    pub prefix: String,
+    /// What their names sort after.
+    pub after: String,
+    /// The most channels.
+    pub limit: usize,
+}
+
+impl Listing {
+    /// Whether the channel belongs on the list, if there is room.
+    pub fn admits(&self, channel: &Channel) -> bool {
+        !channel.is_reserved() && channel.as_str().starts_with(&self.prefix) && *channel.as_str() > *self.after
+    }
 }
 
 /// Where a read starts.

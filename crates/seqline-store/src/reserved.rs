@@ -17,6 +17,8 @@ pub static WEBHOOK_FAILURES: LazyLock<Channel> = LazyLock::new(|| Channel::reser
 pub static UNREAD: LazyLock<Channel> = LazyLock::new(|| Channel::reserved("unread"));
 /// Has no messages. Nodes broadcast here, a line each, the channels whose presence has changed.
 pub static REGISTRAR: LazyLock<Channel> = LazyLock::new(|| Channel::reserved("registrar"));
+/// Has no messages. Nodes broadcast here the name of a channel that has a new push.
+pub static PUSHES: LazyLock<Channel> = LazyLock::new(|| Channel::reserved("pushes"));
 
 /// A message for each join and leave in a channel, if a webhook wants those.
 pub fn presence(channel: &Channel) -> Channel {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::{Batch, StoreError, read::ENVELOPE_BYTES};
+use crate::{Batch, Draft, StoreError, read::ENVELOPE_BYTES};
 
 /// The most bytes that may wait. Past it, senders are told to retry.
 const BYTES: u32 = 256 << 20;
@@ -23,7 +23,8 @@ impl Default for Room {
 
 impl Room {
     pub(crate) fn admit(&self, batch: &Batch) -> Result<Seat, StoreError> {
-        let bytes: usize = batch.drafts.iter().map(|draft| ENVELOPE_BYTES + draft.message.data.as_str().len()).sum();
+        let size = |draft: &Draft| draft.message.data.as_str().len() + draft.note.as_ref().map_or(0, String::len);
+        let bytes: usize = batch.drafts.iter().map(|draft| ENVELOPE_BYTES + size(draft)).sum();
         match self.0.clone().try_acquire_many_owned(bytes.min(BYTES as usize) as u32) {
             Ok(permit) => Ok(Seat(permit)),
             Err(_) if self.0.is_closed() => Err(StoreError::closed()),

@@ -21,7 +21,7 @@ use super::{
     scripts::APPEND,
 };
 use crate::{
-    Batch, Outcome, Pending, StoreError,
+    Batch, NOTES, Outcome, Pending, Policy, StoreError,
     room::{Room, Seat},
 };
 
@@ -96,22 +96,28 @@ async fn call(shared: &Arc<Shared>, channel: &Channel, batches: Vec<Batch>) -> R
     let Shared { deployment, keys, policy, clock, .. } = &**shared;
     let now_ms = clock.now_ms();
     let cutoff = policy.dedupe_cutoff(now_ms);
-    let record_ms = (policy.dedupe_window + CLOCK_MARGIN.min(policy.dedupe_window)).as_millis() as u64;
     let records = batches.iter().flat_map(|Batch { sender, drafts, .. }| {
         drafts.iter().map(|draft| keys.record(channel, sender.as_ref(), &draft.message.id))
     });
-    let mut more_keys: Vec<_> = policy.taps_on(channel).map(|tap| keys.partition(channel).backlog(tap)).collect();
+    let partition = keys.partition(channel);
+    let mut more_keys: Vec<_> = policy.taps_on(channel).map(|tap| partition.backlog(tap)).collect();
     let taps = more_keys.len();
+    let is_noted = batches.iter().flat_map(|batch| &batch.drafts).any(|draft| draft.note.is_some());
+    if is_noted {
+        more_keys.extend([partition.rows(NOTES, channel.as_str()), partition.groups(NOTES)]);
+    }
     more_keys.extend(records);
     let (slot, mut call) = keys.call(&APPEND, channel, &more_keys);
-    call.arg(keys.topic(channel)).arg(now_ms).arg(cutoff).arg(record_ms).arg(fastrand::u64(..)).arg(taps);
+    call.arg(keys.topic(channel)).arg(now_ms).arg(cutoff).arg(record_ms(policy)).arg(fastrand::u64(..));
+    call.arg(taps).arg(u8::from(is_noted));
     let mut asked = Vec::new();
-    for draft in batches.into_iter().flat_map(|batch| batch.drafts) {
+    for mut draft in batches.into_iter().flat_map(|batch| batch.drafts) {
         let (digest, obstacle) = (draft.digest(), draft.obstacle(cutoff));
         let target = draft.target().map(|target| target.to_string());
         asked.push((digest, obstacle.or(target.is_some().then_some(Outcome::Absent))));
-        let body = if obstacle.is_none() { format::body(draft, channel) } else { String::new() };
-        call.arg(format!("{digest:x}")).arg(body).arg(target.unwrap_or_default());
+        let note = is_noted.then(|| draft.note.take().unwrap_or_default());
+        let body = if obstacle.is_none() { format::draft_body(draft, channel) } else { String::new() };
+        call.arg(format!("{digest:x}")).arg(body).arg(target.unwrap_or_default()).arg(note);
     }
 
     let (answers, primary): (String, _) = deployment.call_and_tell(slot, Line::Writes, &call).await?;
@@ -127,6 +133,11 @@ async fn call(shared: &Arc<Shared>, channel: &Channel, batches: Vec<Batch>) -> R
             _ => obstacle.ok_or_else(damaged),
         };
     asked.into_iter().map(outcome).collect()
+}
+
+/// How long a dedupe record's key lives.
+pub(super) fn record_ms(policy: &Policy) -> u64 {
+    (policy.dedupe_window + CLOCK_MARGIN.min(policy.dedupe_window)).as_millis() as u64
 }
 
 /// Waits until what the primary has answered is as durable as the settings ask.

@@ -7,6 +7,8 @@ use crate::{Draft, Record, StoreError};
 
 /// The version of this format and of the keys' names.
 pub(super) const VERSION: u32 = 1;
+/// Stands in place of the version until an import is whole.
+pub(super) const IMPORTING: &str = "importing";
 /// Begins a broadcast, which shares its pub/sub channel with notifications.
 pub(super) const BROADCAST: &str = "!";
 
@@ -50,9 +52,15 @@ pub(super) fn damaged() -> StoreError {
     StoreError("Redis holds something that Seqline did not write".into())
 }
 
-pub(super) fn body(draft: Draft, channel: &Channel) -> String {
-    let unplaced = Record { cursor: Cursor::START, time: 0, digest: 0 };
-    let Message { id, from, kind, target, data, .. } = draft.into_message(channel.clone(), unplaced);
+pub(super) fn draft_body(draft: Draft, channel: &Channel) -> String {
+    body(draft.into_message(channel.clone(), Record { cursor: Cursor::START, time: 0, digest: 0 }))
+}
+
+pub(super) fn spell(cursor: Cursor) -> String {
+    format!("{} {:012x}", cursor.seq(), cursor.mark())
+}
+
+pub(super) fn body(Message { id, from, kind, target, data, .. }: Message) -> String {
     serde_json::to_string(&Body { id, from, kind, target, data }).expect("names and data are JSON")
 }
 

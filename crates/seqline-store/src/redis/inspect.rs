@@ -5,15 +5,16 @@ use redis::{AsyncConnectionConfig, cmd};
 use super::{
     RedisError, RedisOptions, Shared,
     deployment::{Dialer, Line, Primary, Slot},
-    format::VERSION,
+    format::{IMPORTING, VERSION},
 };
 
-pub(super) async fn inspect(shared: &Shared) -> Result<(), RedisError> {
+/// Answers whether an import has begun and not ended.
+pub(super) async fn inspect(shared: &Shared) -> Result<bool, RedisError> {
     for primary in shared.deployment.primaries() {
         let verdict = server(&shared.deployment.dialer, &primary, &shared.options).await;
         verdict.map_err(|cause| RedisError(format!("cannot use Redis at {cause}")))?;
     }
-    let verdict = async { format(shared).await.and(access(shared).await) };
+    let verdict = async { access(shared).await.and(format(shared).await) };
     verdict.await.map_err(|cause| RedisError(format!("cannot use Redis at {}: {cause}", shared.deployment.dialer.url)))
 }
 
@@ -63,15 +64,19 @@ async fn server(dialer: &Dialer, primary: &Primary, options: &RedisOptions) -> R
     Ok(())
 }
 
-async fn format(Shared { deployment, keys, .. }: &Shared) -> Result<(), String> {
+async fn format(Shared { deployment, keys, .. }: &Shared) -> Result<bool, String> {
     let key = keys.global("format");
     let slot = Slot::of(&key);
     let found: Option<String> = deployment.call(slot, Line::Reads, cmd("GET").arg(&key)).await.map_err(|it| it.0)?;
+    if found.as_deref() == Some(IMPORTING) {
+        return Ok(true);
+    }
     match found.map(|found| found.parse::<u32>()) {
         None => {
-            deployment.call(slot, Line::Writes, cmd("SET").arg(&key).arg(VERSION).arg("NX")).await.map_err(|it| it.0)
+            let set = cmd("SET").arg(&key).arg(VERSION).arg("NX").take();
+            deployment.call(slot, Line::Writes, &set).await.map(|()| false).map_err(|it| it.0)
         }
-        Some(Ok(VERSION)) => Ok(()),
+        Some(Ok(VERSION)) => Ok(false),
         Some(Ok(newer)) if newer > VERSION => Err(format!(
             "its data is from a newer Seqline (format {newer}, and this one reads {VERSION}): upgrade Seqline"
         )),

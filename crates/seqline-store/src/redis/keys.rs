@@ -55,6 +55,17 @@ impl Keys {
         format!("{}{name}", self.prefix)
     }
 
+    /// For `SCAN`: matches the keys of all partitions.
+    pub(super) fn pattern(&self) -> String {
+        self.prefix.chars().flat_map(|character| ['\\', character]).chain("{*".chars()).collect()
+    }
+
+    /// Splits a partition's key into its kind and the rest.
+    pub(super) fn kind_of<'a>(&self, key: &'a str) -> Option<(&'a str, &'a str)> {
+        let (_, name) = key.strip_prefix(&self.prefix)?.split_once("}:")?;
+        Some(name.split_once(':').unwrap_or((name, "")))
+    }
+
     /// A call of a script that begins with `channel.lua`. Its own arguments are still to be added.
     pub(super) fn call(&self, script: &Script, channel: &Channel, more_keys: &[String]) -> (Slot, Cmd) {
         let Partition { slot, heads, stem } = self.partition(channel);
@@ -89,6 +100,13 @@ impl Partition {
     pub(super) fn backlog(&self, tap: &str) -> String {
         [&self.stem, "backlog:", tap].concat()
     }
+}
+
+/// The reverse of [`Keys::record`], for what follows the key's kind.
+pub(super) fn owner_of_record(rest: &str) -> Option<(Channel, Option<UserId>, MessageId)> {
+    let (channel, rest) = rest.split_once('/')?;
+    let (id, sender) = rest.split_once('\t')?;
+    Some((Channel::from_store(channel).ok()?, sender.parse().ok(), id.parse().ok()?))
 }
 
 pub(super) fn channel_of_topic(topic: &[u8]) -> Option<Channel> {

@@ -5,7 +5,9 @@
 mod append;
 mod backlog;
 mod deployment;
+mod export;
 mod format;
+mod import;
 mod ingest;
 mod inspect;
 mod keys;
@@ -13,6 +15,7 @@ mod lease;
 mod news;
 mod options;
 mod read;
+mod scan;
 mod scripts;
 mod sweep;
 mod tables;
@@ -29,7 +32,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::{
     append::Lanes,
-    deployment::{Deployment, Line},
+    deployment::{Deployment, Line, Primary, Slot},
     keys::Keys,
     lease::Lease,
     news::News,
@@ -41,8 +44,8 @@ pub use self::{
     url::RedisUrl,
 };
 use crate::{
-    Batch, Clock, Edit, Hold, Listener, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Rows, Store,
-    StoreError, Tables, Taps,
+    Batch, Clock, Edit, Hold, Listener, Listing, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Rows, Store,
+    StoreError, Swap, Tables, Taps,
 };
 
 /// A store in Redis or Valkey: standalone, behind Sentinels, or a Cluster.
@@ -63,17 +66,28 @@ struct Shared {
     running: DropGuard,
 }
 
-impl RedisStore {
-    /// Connects, and checks that the servers are fit to keep messages.
-    pub async fn open(url: RedisUrl, options: RedisOptions, policy: Policy, clock: Clock) -> Result<Self, RedisError> {
+impl Shared {
+    async fn connect(url: RedisUrl, options: RedisOptions, policy: Policy, clock: Clock) -> Result<Self, RedisError> {
         let running = CancellationToken::new().drop_guard();
         let keys = Arc::new(Keys::new(&options.prefix, url.database)?);
         let deployment = Deployment::connect(url, options.timeout, running.token().clone()).await?;
         let news = News::start(deployment.clone(), keys.clone(), running.token().clone());
         let (lanes, sweeping) = (Lanes::default(), Lease::new(keys.global("lease:sweep")));
         let hints = backlog::Hints::default();
-        let shared = Shared { deployment, keys, options, policy, clock, lanes, news, hints, sweeping, running };
-        inspect::inspect(&shared).await?;
+        Ok(Self { deployment, keys, options, policy, clock, lanes, news, hints, sweeping, running })
+    }
+}
+
+impl RedisStore {
+    /// Connects, and checks that the servers are fit to keep messages.
+    pub async fn open(url: RedisUrl, options: RedisOptions, policy: Policy, clock: Clock) -> Result<Self, RedisError> {
+        let shared = Shared::connect(url, options, policy, clock).await?;
+        if inspect::inspect(&shared).await? {
+            let url = &shared.deployment.dialer.url;
+            return Err(RedisError(format!(
+                "cannot use Redis at {url}: an import into it is running or was cut off. Let it end, or run it again"
+            )));
+        }
         Ok(Self(Arc::new(shared)))
     }
 
@@ -100,6 +114,10 @@ impl Store for RedisStore {
 
     fn bounds(&self, channels: Vec<Channel>) -> Pending<Vec<Bounds>> {
         self.run(async move |shared| read::bounds(&shared, &channels).await)
+    }
+
+    fn channels(&self, listing: Listing) -> Pending<Vec<(Channel, Bounds)>> {
+        self.run(async move |shared| scan::list(&shared, &listing).await)
     }
 
     fn delete(&self, channel: Channel) -> Pending<Bounds> {
@@ -184,6 +202,16 @@ impl Tables for RedisStore {
         self.run(async move |shared| tables::rows(&shared, table, &group).await)
     }
 
+    fn row(&self, table: &'static str, group: &str, key: &str) -> Pending<Option<String>> {
+        let (group, key) = (group.to_owned(), key.to_owned());
+        self.run(async move |shared| tables::row(&shared, table, &group, &key).await)
+    }
+
+    fn swap(&self, table: &'static str, group: &str, swap: Swap) -> Pending<Option<String>> {
+        let group = group.to_owned();
+        self.run(async move |shared| tables::swap(&shared, table, &group, swap).await)
+    }
+
     fn groups(&self, table: &'static str) -> Pending<Vec<String>> {
         self.run(async move |shared| tables::groups(&shared, table).await)
     }
@@ -208,16 +236,21 @@ impl Taps for RedisStore {
     }
 }
 
-/// Has each primary run a script that it refuses whenever it would refuse an append.
-async fn check(shared: &Shared) -> Result<(), StoreError> {
-    let mut probed = Vec::new();
+/// Every primary, with a slot that leads to it.
+fn primaries(shared: &Shared) -> Result<Vec<(Arc<Primary>, Slot)>, StoreError> {
+    let mut found = Vec::new();
     for partition in shared.keys.partitions() {
         let primary = shared.deployment.primary(partition.slot).ok_or_else(deployment::away)?;
-        if probed.iter().all(|(known, _)| !Arc::ptr_eq(known, &primary)) {
-            probed.push((primary, partition.slot));
+        if found.iter().all(|(known, _)| !Arc::ptr_eq(known, &primary)) {
+            found.push((primary, partition.slot));
         }
     }
-    let probes = probed.into_iter().map(async |(primary, slot)| {
+    Ok(found)
+}
+
+/// Has each primary run a script that it refuses whenever it would refuse an append.
+async fn check(shared: &Shared) -> Result<(), StoreError> {
+    let probes = primaries(shared)?.into_iter().map(async |(primary, slot)| {
         shared.deployment.call::<()>(slot, Line::Writes, &PROBE.call(0)).await?;
         append::confirm(shared, &primary).await
     });

@@ -34,6 +34,8 @@ pub(super) static EVEN_IF_FULL: LazyLock<Script> =
 pub(super) static SUPERSEDE: LazyLock<Script> =
     script!("#!lua flags=allow-oom\n", include_str!("lua/channel.lua"), include_str!("lua/supersede.lua"));
 pub(super) static EDIT: LazyLock<Script> = script!("#!lua\n", include_str!("lua/edit.lua"));
+pub(super) static SWAP: LazyLock<Script> = script!("#!lua\n", include_str!("lua/swap.lua"));
+pub(super) static IMPORT: LazyLock<Script> = script!("#!lua\n", include_str!("lua/import.lua"));
 pub(super) static LEASE: LazyLock<Script> = script!("#!lua flags=allow-oom\n", include_str!("lua/lease.lua"));
 
 impl Script {
@@ -51,7 +53,7 @@ impl Script {
 
 /// The commands that teach Redis every script. It forgets them in a restart or a failover.
 pub(super) fn loads() -> impl Iterator<Item = Cmd> {
-    [&APPEND, &PROBE, &READ, &DELETE, &TRIM, &ADVANCE, &SUPERSEDE, &EDIT, &EVEN_IF_FULL, &LEASE]
+    [&APPEND, &PROBE, &READ, &DELETE, &TRIM, &ADVANCE, &SUPERSEDE, &EDIT, &SWAP, &IMPORT, &EVEN_IF_FULL, &LEASE]
         .into_iter()
         .map(|it| cmd("SCRIPT").arg("LOAD").arg(it.source).take())
 }

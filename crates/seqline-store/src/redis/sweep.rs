@@ -9,8 +9,9 @@ use seqline_protocol::Channel;
 use super::{
     Shared,
     deployment::{Line, Slot},
-    format::{self, State, VERSION},
+    format::{State, VERSION},
     keys::Partition,
+    scan::Heads,
     scripts::TRIM,
 };
 use crate::{Hold, Policy, StoreError};
@@ -41,24 +42,17 @@ pub(super) async fn sweep(shared: &Shared) -> Result<Duration, StoreError> {
 
 /// Returns how many channels it looked at.
 async fn sweep_partition(shared: &Shared, partition: &Partition) -> Result<u32, StoreError> {
-    let (mut position, mut count) = (0, 0);
-    loop {
-        let scan = cmd("HSCAN").arg(&partition.heads).arg(position).arg("COUNT").arg(256).take();
-        let (next, fields): (u64, Vec<String>) = shared.deployment.call(partition.slot, Line::Reads, &scan).await?;
+    let (mut heads, mut count) = (Heads::of(shared, partition), 0);
+    while let Some(states) = heads.next().await? {
         let now_ms = shared.clock.now_ms();
-        for [channel, state] in fields.as_chunks().0 {
+        for (channel, state) in states {
             count += 1;
-            if let (Ok(channel), Ok(state)) = (Channel::from_store(channel), format::state(state))
-                && is_due(&channel, state, &shared.policy, now_ms)
-            {
+            if is_due(&channel, state, &shared.policy, now_ms) {
                 trim(shared, &channel, now_ms).await?;
             }
         }
-        if next == 0 {
-            return Ok(count);
-        }
-        position = next;
     }
+    Ok(count)
 }
 
 fn is_due(channel: &Channel, state: State, policy: &Policy, now_ms: u64) -> bool {

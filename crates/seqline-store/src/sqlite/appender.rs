@@ -6,9 +6,9 @@ use seqline_protocol::{Channel, Cursor, Message, UserId};
 use super::{
     chain::STRIDE,
     channels::{self, Head, Unsaved, UnsavedHeads, cursor_at},
-    erase,
+    erase, tables,
 };
-use crate::{Batch, Draft, Outcome, Record, next_cursor};
+use crate::{Batch, Draft, NOTES, Outcome, Record, next_cursor};
 
 /// What one batch did.
 pub(super) struct Appended {
@@ -63,6 +63,10 @@ impl<'a> Appender<'a> {
             appended.outcomes.push(outcome);
             if let Outcome::Stored(record) = outcome {
                 erased.flatten().map(|position| erase::blank(self.db, position)).transpose()?;
+                if let Some(note) = &draft.note {
+                    let row = format!("{} {note}", record.time);
+                    tables::set(self.db, NOTES, channel.as_str(), &record.cursor.to_string(), Some(&row))?;
+                }
                 let message = draft.into_message(channel.clone(), record);
                 head = self.insert(&message, head)?;
                 appended.messages.push(message);
@@ -105,7 +109,8 @@ impl<'a> Appender<'a> {
         found.optional()?.or(obstacle).ok_or(rusqlite::Error::QueryReturnedNoRows)
     }
 
-    fn insert(&mut self, message: &Message, previous: Head) -> Result<Head> {
+    /// Adds a row to the log, behind the channel's head.
+    pub(super) fn insert(&mut self, message: &Message, previous: Head) -> Result<Head> {
         let Message { seq, cursor, time, .. } = *message;
         let (channel, id, data) = (message.channel.as_str(), message.id.as_str(), message.data.as_str());
         let author = message.from.as_ref().map(UserId::as_str);

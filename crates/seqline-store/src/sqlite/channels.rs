@@ -5,6 +5,8 @@ use std::{collections::HashMap, str::FromStr};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params, types::Type};
 use seqline_protocol::{Bounds, Channel, Cursor, Error};
 
+use crate::Listing;
+
 /// A channel's newest message.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Head {
@@ -70,6 +72,23 @@ fn read_at<T>(row: &Row<'_>, column: usize, read: impl FnOnce(&str) -> Result<T,
 pub(super) fn load(db: &Connection, channel: &Channel) -> Result<State> {
     let mut select = db.prepare_cached("SELECT * FROM channels WHERE name = ?")?;
     Ok(select.query_row([channel.as_str()], State::from_row).optional()?.unwrap_or_default())
+}
+
+/// All heads must be saved.
+pub(super) fn list(db: &Connection, listing: &Listing) -> Result<Vec<(Channel, Bounds)>> {
+    let mut select = db.prepare_cached("SELECT * FROM channels WHERE name >= ? ORDER BY name")?;
+    let start = listing.prefix.as_str().max(&listing.after);
+    let (mut rows, mut found) = (select.query([start])?, Vec::new());
+    while let Some(row) = rows.next()?.filter(|_| found.len() < listing.limit) {
+        let channel = channel_at(row, 0)?;
+        if !channel.as_str().starts_with(&listing.prefix) {
+            break;
+        }
+        if listing.admits(&channel) {
+            found.push((channel, State::from_row(row)?.bounds()));
+        }
+    }
+    Ok(found)
 }
 
 pub(super) fn heads_through(db: &Connection) -> Result<u64> {

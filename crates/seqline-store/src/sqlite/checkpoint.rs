@@ -6,14 +6,19 @@
 use std::{
     sync::mpsc::{self, Receiver, Sender},
     thread::{self, JoinHandle},
+    time::Duration,
 };
 
 use rusqlite::{Connection, Result};
+
+use super::open::BUSY_TIMEOUT;
 
 /// Pages in the WAL at which a checkpoint starts.
 const START_AT: i64 = 8_192;
 /// Pages at which the writer waits for the checkpoint, because the disk or a reader isn't keeping up.
 const INSIST_AT: i64 = 8 * START_AT;
+/// How long it waits for readers then. A backup reads for minutes, so the next wait comes only after as many pages again.
+const PATIENCE: Duration = Duration::from_millis(500);
 /// Pages that the thread may leave to the writer.
 const REMAINDER: i64 = 64;
 
@@ -21,6 +26,7 @@ pub(super) struct Checkpointer {
     start: Option<Sender<()>>,
     finished: Receiver<()>,
     running: bool,
+    insist_at: i64,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -36,13 +42,14 @@ impl Checkpointer {
                 let _ = finish.send(());
             }
         })?;
-        Ok(Self { start: Some(start), finished, running: false, thread: Some(thread) })
+        Ok(Self { start: Some(start), finished, running: false, insist_at: INSIST_AT, thread: Some(thread) })
     }
 
     /// Starts or finishes a checkpoint. On a `failing` disk it empties the WAL, which may be all the room it takes.
     pub(super) fn after_commit(&mut self, writer: &Connection, failing: bool) {
         let Ok(pages) = checkpoint(writer, "PRAGMA wal_checkpoint(NOOP)").map(|wal| wal.pages) else { return };
-        let insist = failing || pages >= INSIST_AT;
+        self.insist_at = self.insist_at.min(pages + INSIST_AT);
+        let insist = failing || pages >= self.insist_at;
         if self.running {
             self.running = if insist { self.finished.recv().is_err() } else { self.finished.try_recv().is_err() };
             if self.running {
@@ -52,8 +59,10 @@ impl Checkpointer {
             self.running = pages >= START_AT && self.start.as_ref().is_some_and(|start| start.send(()).is_ok());
             return;
         }
-        let finish = if insist { "PRAGMA wal_checkpoint(RESTART)" } else { "PRAGMA wal_checkpoint(PASSIVE)" };
-        if let Err(error) = checkpoint(writer, finish) {
+        if insist {
+            self.insist_at = pages + INSIST_AT;
+        }
+        if let Err(error) = if insist { restart(writer) } else { checkpoint(writer, "PRAGMA wal_checkpoint(PASSIVE)") } {
             tracing::debug!("a checkpoint failed: {error}");
         }
     }
@@ -66,6 +75,12 @@ impl Drop for Checkpointer {
             let _ = thread.join();
         }
     }
+}
+
+fn restart(writer: &Connection) -> Result<Wal> {
+    writer.busy_timeout(PATIENCE)?;
+    let restarted = checkpoint(writer, "PRAGMA wal_checkpoint(RESTART)");
+    writer.busy_timeout(BUSY_TIMEOUT).and(restarted)
 }
 
 fn move_the_bulk(db: &Connection) -> Result<()> {

@@ -9,6 +9,8 @@ mod channels;
 mod checkpoint;
 mod erase;
 mod expire;
+mod export;
+mod import;
 mod open;
 mod pace;
 mod queue;
@@ -30,8 +32,8 @@ pub use open::OpenError;
 
 use self::{checkpoint::Checkpointer, queue::Queue, reader::Readers, writer::Writer};
 use crate::{
-    Batch, Clock, Edit, Listener, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Rows, Store, StoreError,
-    Tables, Taps,
+    Batch, Clock, Edit, Listener, Listing, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Rows, Store, StoreError,
+    Swap, Tables, Taps,
 };
 
 /// Looking for channels to trim may take one part in this many of the time.
@@ -51,7 +53,7 @@ impl SqliteStore {
     /// Opens the folder's database, creating or migrating it as needed. Call it inside a Tokio runtime.
     pub fn open(folder: &Path, policy: Policy, clock: Clock) -> Result<Self, OpenError> {
         let lock = open::lock(folder)?;
-        let path = folder.join("seqline.db");
+        let path = folder.join(open::DATABASE);
         let db = open::connect_writer(&path, clock.now_ms())?;
         let start = || -> Result<Self, Box<dyn std::error::Error>> {
             let policy = Arc::new(policy);
@@ -61,6 +63,18 @@ impl SqliteStore {
             Ok(Self { queue: Queue::spawn(writer, lock)?, readers, policy, clock, dedupe_pass: Arc::default() })
         };
         start().map_err(|cause| OpenError::Database(path.clone(), cause.to_string()))
+    }
+
+    /// Saves the heads first, for a read that goes by the tables alone.
+    fn read_saved<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        let (saved, read) = (self.queue.run(Writer::save_heads), self.readers.run(move |_, db| work(db)));
+        Box::pin(async {
+            saved.await?;
+            read.await
+        })
     }
 }
 
@@ -75,6 +89,10 @@ impl Store for SqliteStore {
 
     fn bounds(&self, channels: Vec<Channel>) -> Pending<Vec<Bounds>> {
         self.readers.bounds(channels)
+    }
+
+    fn channels(&self, listing: Listing) -> Pending<Vec<(Channel, Bounds)>> {
+        self.read_saved(move |db| channels::list(db, &listing))
     }
 
     fn delete(&self, channel: Channel) -> Pending<Bounds> {
@@ -138,6 +156,16 @@ impl Tables for SqliteStore {
         self.readers.run(move |_, db| tables::rows(db, table, &group))
     }
 
+    fn row(&self, table: &'static str, group: &str, key: &str) -> Pending<Option<String>> {
+        let (group, key) = (group.to_owned(), key.to_owned());
+        self.readers.run(move |_, db| tables::row(db, table, &group, &key))
+    }
+
+    fn swap(&self, table: &'static str, group: &str, swap: Swap) -> Pending<Option<String>> {
+        let group = group.to_owned();
+        self.queue.run(move |writer| writer.transact(|db| tables::swap(db, table, &group, swap)))
+    }
+
     fn groups(&self, table: &'static str) -> Pending<Vec<String>> {
         self.readers.run(move |_, db| tables::groups(db, table))
     }
@@ -154,11 +182,7 @@ impl Taps for SqliteStore {
             channels.retain(|channel| self.policy.taps_on(channel).any(|name| name == tap));
             return self.readers.backlog(tap, channels);
         }
-        let (saved, read) = (self.queue.run(Writer::save_heads), self.readers.run(move |_, db| backlog::all(db, &tap)));
-        Box::pin(async {
-            saved.await?;
-            read.await
-        })
+        self.read_saved(move |db| backlog::all(db, &tap))
     }
 
     fn advance(&self, tap: &str, positions: Positions) -> Pending<()> {

@@ -7,12 +7,15 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 /// Entry `n` takes a database from format `n` to `n + 1`. A released entry never changes.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 /// "Seql", in the file's header.
 const APPLICATION_ID: i32 = 0x5365_716c;
+pub(super) const DATABASE: &str = "seqline.db";
+pub(super) const LOCK: &str = "seqline.lock";
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why a data folder cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +27,9 @@ pub enum OpenError {
     /// Another process has the folder.
     #[error("the data folder {0} is in use by another Seqline process: stop that one, or choose another folder")]
     InUse(PathBuf),
+    /// There is no database to read.
+    #[error("there is no {0}: point --data at the server's folder")]
+    Missing(PathBuf),
     /// A later version wrote the database.
     #[error("{0} is from a newer Seqline (format {1}, and this one reads up to {max}): upgrade Seqline", max = MIGRATIONS.len())]
     Newer(PathBuf, usize),
@@ -42,7 +48,7 @@ pub(super) fn lock(folder: &Path) -> Result<File, OpenError> {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(folder).map_err(failed)?;
-    let file = File::create(folder.join("seqline.lock")).map_err(failed)?;
+    let file = File::create(folder.join(LOCK)).map_err(failed)?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(OpenError::InUse(folder.to_owned())),
@@ -53,7 +59,7 @@ pub(super) fn lock(folder: &Path) -> Result<File, OpenError> {
 /// A connection to a database that is already migrated.
 pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let db = Connection::open(path)?;
-    db.busy_timeout(Duration::from_secs(5))?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(32);
     // macOS flushes the drive's cache only with `fullfsync`; other systems ignore it.
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
@@ -65,16 +71,7 @@ pub(super) fn connect_writer(path: &Path, now_ms: u64) -> Result<Connection, Ope
     let failed = |cause: rusqlite::Error| OpenError::Database(path.to_owned(), cause.to_string());
     sync_leftover_wal(path).map_err(|cause| OpenError::Database(path.to_owned(), cause.to_string()))?;
     let mut db = connect(path).map_err(failed)?;
-    let header = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-                  FROM pragma_application_id, pragma_user_version";
-    let (application, format, tables): (i32, usize, usize) =
-        db.query_one(header, [], |row| row.try_into()).map_err(failed)?;
-    if format > MIGRATIONS.len() {
-        return Err(OpenError::Newer(path.to_owned(), format));
-    }
-    if application != APPLICATION_ID && tables > 0 {
-        return Err(OpenError::Foreign(path.to_owned()));
-    }
+    let format = format(&db, path)?;
     // The checkpointer takes the place of automatic checkpoints, which would run inside a commit.
     // Without `secure_delete`, a page that splits keeps copies of rows, which erasing would not reach.
     let settings = "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0; PRAGMA secure_delete = FAST;
@@ -86,6 +83,32 @@ pub(super) fn connect_writer(path: &Path, now_ms: u64) -> Result<Connection, Ope
     Ok(db)
 }
 
+/// A connection that takes no lock on the folder, so that it works beside a running server.
+pub(super) fn connect_beside(folder: &Path) -> Result<Connection, OpenError> {
+    let path = folder.join(DATABASE);
+    let failed = |cause: &dyn ToString| OpenError::Database(path.clone(), cause.to_string());
+    if !path.try_exists().map_err(|cause| failed(&cause))? {
+        return Err(OpenError::Missing(path));
+    }
+    let db = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(|cause| failed(&cause))?;
+    db.busy_timeout(BUSY_TIMEOUT).map_err(|cause| failed(&cause))?;
+    if format(&db, &path)? < MIGRATIONS.len() {
+        return Err(failed(&"it has an earlier format. Start this version of the server on it once"));
+    }
+    Ok(db)
+}
+
+fn format(db: &Connection, path: &Path) -> Result<usize, OpenError> {
+    let header = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                  FROM pragma_application_id, pragma_user_version";
+    match db.query_one(header, [], |row| <(i32, usize, usize)>::try_from(row)) {
+        Err(cause) => Err(OpenError::Database(path.to_owned(), cause.to_string())),
+        Ok((_, format, _)) if format > MIGRATIONS.len() => Err(OpenError::Newer(path.to_owned(), format)),
+        Ok((application, _, 1..)) if application != APPLICATION_ID => Err(OpenError::Foreign(path.to_owned())),
+        Ok((_, format, _)) => Ok(format),
+    }
+}
+
 /// A process killed inside a commit can leave it whole but unsynced. SQLite would recover it from the kernel's cache,
 /// and readers would see messages that a power cut could still take back.
 fn sync_leftover_wal(path: &Path) -> io::Result<()> {
@@ -95,7 +118,7 @@ fn sync_leftover_wal(path: &Path) -> io::Result<()> {
     }
 }
 
-fn migrate(db: &mut Connection, from: usize, now_ms: u64) -> rusqlite::Result<()> {
+pub(super) fn migrate(db: &mut Connection, from: usize, now_ms: u64) -> rusqlite::Result<()> {
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for migration in &MIGRATIONS[from..] {
         transaction.execute_batch(migration)?;

@@ -101,7 +101,7 @@ fn state(db: &Connection, channel: &Channel, unsaved: Option<Head>) -> Result<St
     Ok(state)
 }
 
-fn read(db: &Connection, channel: &Channel, state: State, query: Query) -> Result<Read> {
+pub(super) fn read(db: &Connection, channel: &Channel, state: State, query: Query) -> Result<Read> {
     let bounds = state.bounds();
     let span = match query.span(bounds) {
         Ok(span) => span,

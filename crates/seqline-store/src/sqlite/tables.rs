@@ -1,12 +1,17 @@
 //! The `rows` table.
 
-use rusqlite::{Connection, Result};
+use rusqlite::{Connection, OptionalExtension, Result};
 
-use crate::{Edit, Rows};
+use crate::{Edit, Rows, Swap};
 
 pub(super) fn rows(db: &Connection, table: &str, group: &str) -> Result<Rows> {
     let mut select = db.prepare_cached("SELECT key, value FROM rows WHERE name = ? AND grp = ?")?;
     select.query_map([table, group], |row| row.try_into())?.collect()
+}
+
+pub(super) fn row(db: &Connection, table: &str, group: &str, key: &str) -> Result<Option<String>> {
+    let mut select = db.prepare_cached("SELECT value FROM rows WHERE name = ? AND grp = ? AND key = ?")?;
+    select.query_row([table, group, key], |row| row.get(0)).optional()
 }
 
 pub(super) fn groups(db: &Connection, table: &str) -> Result<Vec<String>> {
@@ -14,15 +19,22 @@ pub(super) fn groups(db: &Connection, table: &str) -> Result<Vec<String>> {
 }
 
 pub(super) fn edit(db: &Connection, table: &str, edits: &[Edit]) -> Result<()> {
-    let mut set = db.prepare_cached("INSERT OR REPLACE INTO rows (name, grp, key, value) VALUES (?, ?, ?, ?)")?;
-    let mut remove = db.prepare_cached("DELETE FROM rows WHERE name = ? AND grp = ? AND key = ?")?;
     for (group, changes) in edits {
-        for (key, value) in changes {
-            match value {
-                Some(value) => set.execute([table, group, key, value])?,
-                None => remove.execute([table, group, key])?,
-            };
-        }
+        changes.iter().try_for_each(|(key, value)| set(db, table, group, key, value.as_deref()))?;
     }
     Ok(())
+}
+
+pub(super) fn swap(db: &Connection, table: &str, group: &str, Swap { key, old, new }: Swap) -> Result<Option<String>> {
+    let found = row(db, table, group, &key)?;
+    if found == old { set(db, table, group, &key, new.as_deref()).map(|()| new) } else { Ok(found) }
+}
+
+pub(super) fn set(db: &Connection, table: &str, group: &str, key: &str, value: Option<&str>) -> Result<()> {
+    let set = "INSERT OR REPLACE INTO rows (name, grp, key, value) VALUES (?, ?, ?, ?)";
+    let remove = "DELETE FROM rows WHERE name = ? AND grp = ? AND key = ?";
+    match value {
+        Some(value) => db.prepare_cached(set)?.execute([table, group, key, value]).map(drop),
+        None => db.prepare_cached(remove)?.execute([table, group, key]).map(drop),
+    }
 }

@@ -3,6 +3,7 @@ use seqline_protocol::{After, Bounds, Cursor, Message, ResetReason};
 use seqline_store::{Batch, Draft, Intent, Outcome, Query, Start, reserved};
 use seqline_testkit::eventually;
 
+pub(crate) use crate::rows::*;
 use crate::fixture::{EPOCH, Ear, Fixture, HOUR, Kind, after, batch, channel, draft, seqs, stored};
 
 const OLDEST: Start = Start::After(After::Oldest);
@@ -287,21 +288,19 @@ pub(crate) async fn superseding_trims_only_behind_a_proof_that_holds(kind: Kind)
     assert_eq!(seqs(it.read("a", OLDEST, 99).await), [67, 68, 69, 70]);
 }
 
-pub(crate) async fn rows_are_kept_by_table_and_group(kind: Kind) {
+pub(crate) async fn lists_channels_by_name(kind: Kind) {
     let it = Fixture::new(kind).await;
-    let edit = |group: &str, rows: &[(&str, Option<&str>)]| {
-        (group.to_owned(), rows.iter().map(|(key, value)| (key.to_string(), value.map(Into::into))).collect())
-    };
-    let first =
-        vec![edit("{a}:", &[("k\0 é", Some("")), ("x", Some("1")), ("y", Some("2"))]), edit("b", &[("x", Some("3"))])];
-    it.store.edit("one", first).await.unwrap();
-    it.store.edit("two", vec![edit("c", &[("x", Some("4"))])]).await.unwrap();
-    it.store
-        .edit("one", vec![edit("{a}:", &[("x", None), ("y", Some("=5"))]), edit("b", &[("x", None)])])
-        .await
-        .unwrap();
-    let expected = [("k\0 é".into(), String::new()), ("y".into(), "=5".into())];
-    assert_eq!(it.store.rows("one", "{a}:").await.unwrap(), expected.into());
-    assert_eq!(it.store.groups("one").await.unwrap(), ["{a}:"]);
-    assert!(it.store.rows("one", "c").await.unwrap().is_empty());
+    for name in ["b:2", "a", "b:1", "b:é", "c"] {
+        it.fill(name, 1..=2).await;
+    }
+    let own = seqline_store::Batch { channel: channel("a").document(), sender: None, drafts: vec![draft("x", "1")] };
+    it.store.append(own).await.unwrap();
+    for (prefix, after, limit, names) in
+        [("", "", 9, &["a", "b:1", "b:2", "b:é", "c"][..]), ("b:", "", 2, &["b:1", "b:2"]), ("b:", "b:2", 2, &["b:é"])]
+    {
+        let found = it.store.channels(seqline_store::Listing { prefix: prefix.into(), after: after.into(), limit });
+        let found = found.await.unwrap();
+        assert_eq!(Vec::from_iter(found.iter().map(|(name, _)| name.as_str())), names);
+        assert_eq!(found[0].1, it.bounds(names[0]).await);
+    }
 }

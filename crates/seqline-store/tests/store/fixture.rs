@@ -9,7 +9,7 @@ use std::{
 
 use seqline_protocol::{Bounds, Channel, Cursor, Message, Outgoing};
 use seqline_store::{
-    Batch, Clock, Draft, Intent, Listener, Outcome, Policy, Query, Read, RedisOptions, RedisStore, Retention,
+    Batch, Clock, Draft, Listener, Outcome, Policy, Query, Read, RedisOptions, RedisStore, Retention,
     SqliteStore, Start, Store, Tap,
 };
 use seqline_testkit::{MemoryStore, PATIENCE, Redis, eventually};
@@ -198,7 +198,7 @@ pub(crate) fn batch(name: &str, sender: Option<&str>, drafts: Vec<Draft>) -> Bat
 
 pub(crate) fn draft(id: &str, data: &str) -> Draft {
     let message = Outgoing { id: id.parse().unwrap(), data: data.parse().unwrap(), first_sent: None };
-    Draft { message, from: None, intent: Intent::Store }
+    Draft::new(message, None)
 }
 
 pub(crate) fn stored(outcome: Outcome) -> Cursor {

@@ -1,9 +1,11 @@
 //! The contract that every store keeps, and what each has of its own.
 
 mod contract;
+mod dumps;
 mod fixture;
 mod model;
 mod redis;
+mod rows;
 mod sqlite;
 
 macro_rules! contract {
@@ -51,6 +53,9 @@ contract! {
     a_broadcast_is_heard_and_not_stored,
     superseding_trims_only_behind_a_proof_that_holds,
     rows_are_kept_by_table_and_group,
+    a_swap_is_made_only_if_the_row_is_as_it_was,
+    a_note_is_kept_only_with_a_message_that_is_stored,
+    lists_channels_by_name,
     tells_its_listener_what_was_stored,
     closing_finishes_accepted_writes_and_refuses_more,
     reads_are_whole_while_appends_and_trims_go_on,

@@ -17,7 +17,7 @@ use super::{
     lease::Lease,
     scripts::EVEN_IF_FULL,
 };
-use crate::{Batch, Draft, Intent, Outcome, Store, StoreError};
+use crate::{Batch, Draft, Outcome, Store, StoreError};
 
 /// About how many rejected entries are kept. The oldest go first.
 const MOST_REJECTED: usize = 10_000;
@@ -130,7 +130,7 @@ impl Ingest {
                 batches
                     .entry(channel)
                     .or_default()
-                    .extend([(Draft { message, from: None, intent: Intent::Store }, entry)]);
+                    .extend([(Draft::new(message, None), entry)]);
             }
         }
         // One batch for a channel, so that a later message is never stored when an earlier one has failed.

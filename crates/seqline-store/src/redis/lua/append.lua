@@ -1,9 +1,11 @@
 -- Dedupes, numbers, marks, appends and announces. A second run finds the records of the first.
--- KEYS go on with the hash of each tap, and then a record's key for each draft. ARGV go on with each draft's digest,
--- its body, and the cursor that it erases. One with an empty body is only looked up.
+-- KEYS go on with the hash of each tap, with the notes' hash and set if any draft has a note, and then with a record's
+-- key for each draft. ARGV go on with each draft's digest, its body, the cursor that it erases, and then its note if
+-- any has one. A draft with an empty body is only looked up.
 -- Answers a line for each: `+` and its new record, `=` and the record that it had, or `-`.
 local topic, now, dedupe_cutoff, record_ms, nonce = ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5], ARGV[6]
-local taps = tonumber(ARGV[7])
+local taps, noted = tonumber(ARGV[7]), tonumber(ARGV[8])
+local before_records, stride = 3 + taps + 2 * noted, 3 + noted
 local answers, news = {}, { string.format('%d %s', head, head_mark) }
 
 local function add(seq, mark, body)
@@ -26,8 +28,9 @@ end
 
 for index = 1, taps do redis.call('HSETNX', KEYS[3 + index], channel, news[1]) end
 
-for index = 1, #KEYS - 3 - taps do
-  local key, digest, body, target = KEYS[3 + taps + index], unpack(ARGV, 3 * index + 5, 3 * index + 7)
+for index = 1, #KEYS - before_records do
+  local key = KEYS[before_records + index]
+  local digest, body, target, note = unpack(ARGV, 9 + stride * (index - 1), 8 + stride * index)
   local remains = target ~= '' and remains_of(target)
   if target ~= '' and not remains then body = '' end
   local mark = string.sub(redis.sha1hex(head_mark .. nonce), 1, 12)
@@ -60,6 +63,10 @@ for index = 1, #KEYS - 3 - taps do
       if holes == 0 then redis.call('UNLINK', erased) end
       redis.call('ZADD', erased, whole(seq), remains)
       holes = holes + redis.call('XDEL', log, entry_id(seq))
+    end
+    if note and note ~= '' then
+      redis.call('HSET', KEYS[4 + taps], whole(head) .. '-' .. mark, now .. ' ' .. note)
+      redis.call('SADD', KEYS[5 + taps], channel)
     end
     answers[index] = '+' .. record
     news[#news + 1] = place .. body

@@ -1,5 +1,7 @@
 //! A store in memory, with no threads, whose faults come from a seed. It passes the stores' contract suite.
 
+mod beside;
+
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::{Arc, Weak},
@@ -9,8 +11,8 @@ use std::{
 use parking_lot::Mutex;
 use seqline_protocol::{Bounds, Channel, Cursor, Message, MessageId, ResetReason, UserId};
 use seqline_store::{
-    Batch, Clock, Edit, Listener, Lost, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Record, Rows, Slice,
-    Start, Store, StoreError, Tables, Taps, next_cursor, weight,
+    Batch, Clock, Listener, Listing, Lost, NOTES, Nodes, Outcome, Pending, Policy, Query, Read, Record, Rows, Slice,
+    Start, Store, StoreError, next_cursor, weight,
 };
 use tokio::time::sleep;
 
@@ -170,6 +172,10 @@ impl State {
                 if let Some(old) = erased.flatten().map(|index| &mut log.messages[index]) {
                     (old.kind, old.data) = (Some(Message::ERASED.into()), draft.message.data.clone());
                 }
+                if let Some(note) = &draft.note {
+                    let notes = self.data.tables.entry((NOTES, channel.to_string())).or_default();
+                    notes.insert(record.cursor.to_string(), format!("{time} {note}"));
+                }
                 messages.push(draft.into_message(channel.clone(), record));
                 Outcome::Stored(record)
             }));
@@ -262,6 +268,13 @@ impl Store for MemoryStore {
         })
     }
 
+    fn channels(&self, listing: Listing) -> Pending<Vec<(Channel, Bounds)>> {
+        self.call(|state| {
+            let used = state.data.logs.iter().filter(|(name, log)| listing.admits(name) && log.bounds.head.seq() > 0);
+            Ok(used.take(listing.limit).map(|(name, log)| (name.clone(), log.bounds)).collect())
+        })
+    }
+
     fn delete(&self, channel: Channel) -> Pending<Bounds> {
         self.call(|state| {
             let log = state.data.logs.entry(channel).or_default();
@@ -328,56 +341,5 @@ impl Nodes for MemoryStore {
         let listener = self.state.lock().listener.as_ref().and_then(Weak::upgrade);
         let listeners = listener.map(|listener| listener.heard(channel, &text)).iter().count();
         Box::pin(async move { Ok(listeners) })
-    }
-}
-
-impl Tables for MemoryStore {
-    fn rows(&self, table: &'static str, group: &str) -> Pending<Rows> {
-        self.call(|state| Ok(state.data.tables.get(&(table, group.into())).cloned().unwrap_or_default()))
-    }
-
-    fn groups(&self, table: &'static str) -> Pending<Vec<String>> {
-        self.call(|state| {
-            let used = state.data.tables.iter().filter(|((name, _), rows)| *name == table && !rows.is_empty());
-            Ok(used.map(|((_, group), _)| group.clone()).collect())
-        })
-    }
-
-    fn edit(&self, table: &'static str, edits: Vec<Edit>) -> Pending<()> {
-        self.call(|state| {
-            for (group, changes) in edits {
-                let rows = state.data.tables.entry((table, group)).or_default();
-                for (key, value) in changes {
-                    rows.remove(&key);
-                    rows.extend(value.map(|value| (key, value)));
-                }
-            }
-            Ok(())
-        })
-    }
-}
-
-impl Taps for MemoryStore {
-    fn backlog(&self, tap: &str, among: Option<Vec<Channel>>) -> Pending<Positions> {
-        let is_asked = |channel| among.as_ref().is_none_or(|among| among.contains(&channel));
-        self.call(|state| {
-            let own = state.data.backlog.iter().filter(|((name, channel), _)| name == tap && is_asked(channel.clone()));
-            Ok(own.map(|((_, channel), cursor)| (channel.clone(), *cursor)).collect())
-        })
-    }
-
-    fn advance(&self, tap: &str, positions: Positions) -> Pending<()> {
-        self.call(|State { data, .. }| {
-            for (channel, cursor) in positions {
-                let read =
-                    data.logs.get(&channel).map(|log| log.read(Query::locate(Start::After(cursor.into())), None));
-                if cursor == data.head(&channel) {
-                    data.backlog.remove(&(tap.into(), channel));
-                } else if read.is_some_and(|read| read.err().is_none_or(|lost| lost.reason == ResetReason::Expired)) {
-                    data.backlog.insert((tap.into(), channel), cursor);
-                }
-            }
-            Ok(())
-        })
     }
 }

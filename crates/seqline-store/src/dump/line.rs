@@ -1,0 +1,123 @@
+//! How a dump's lines are spelled. This is format 1, which every later version must read.
+
+use seqline_protocol::{Channel, Cursor, Data, Error, Message, MessageId, UserId};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Item;
+use crate::Record;
+
+pub(super) const VERSION: u64 = 1;
+
+/// The first line.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header {
+    pub(super) seqline_dump: u64,
+}
+
+/// Every other line, without its `sum`. Channels are text, since the server's own have names that nobody else may use.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Line {
+    Channel {
+        name: String,
+        floor: Cursor,
+        time: u64,
+    },
+    Message {
+        cursor: Cursor,
+        time: u64,
+        id: MessageId,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        from: Option<UserId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        kind: Option<Box<str>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        target: Option<Cursor>,
+        data: Data,
+    },
+    Dedupe {
+        channel: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sender: Option<UserId>,
+        id: MessageId,
+        cursor: Cursor,
+        time: u64,
+        digest: i64,
+    },
+    Position {
+        webhook: String,
+        channel: String,
+        cursor: Cursor,
+    },
+    Row {
+        table: String,
+        group: String,
+        key: String,
+        value: String,
+    },
+    End {},
+}
+
+/// A checksum of all lines so far, so that one that is missing, repeated or moved shows too.
+#[derive(Default)]
+pub(super) struct Chain(String);
+
+impl Chain {
+    /// Takes the rest of the next line, and gives what must stand before it.
+    pub(super) fn start_of(&mut self, rest: &[u8]) -> String {
+        let digest = Sha256::new().chain_update(&self.0).chain_update(rest).finalize();
+        self.0 = format!("{:016x}", u64::from_be_bytes(*digest.first_chunk().expect("SHA-256 gives 32 bytes")));
+        format!(r#"{{"sum":"{}","#, self.0)
+    }
+}
+
+/// The length of what [`Chain::start_of`] gives.
+pub(super) const START_BYTES: usize = r#"{"sum":"0123456789abcdef","#.len();
+
+impl From<Item> for Line {
+    fn from(item: Item) -> Self {
+        match item {
+            Item::Channel { channel, floor, time } => Self::Channel { name: channel.to_string(), floor, time },
+            Item::Message(Message { cursor, time, id, from, kind, target, data, .. }) => {
+                Self::Message { cursor, time, id, from, kind, target, data }
+            }
+            Item::Record { channel, sender, id, record: Record { cursor, time, digest } } => {
+                Self::Dedupe { channel: channel.to_string(), sender, id, cursor, time, digest }
+            }
+            Item::Position { tap, channel, cursor } => {
+                Self::Position { webhook: tap, channel: channel.to_string(), cursor }
+            }
+            Item::Row { table, group, key, value } => Self::Row { table, group, key, value },
+        }
+    }
+}
+
+impl Line {
+    /// `None` at the end. `open` is the channel whose messages are coming, and the last `seq` that it has.
+    pub(super) fn into_item(self, open: &mut Option<(Channel, u64)>) -> Result<Option<Item>, String> {
+        let named = |name: String| Channel::from_store(&name).map_err(|error: Error| error.message);
+        Ok(Some(match (self, open.take()) {
+            (Self::Channel { name, floor, time }, _) => {
+                Item::Channel { channel: open.insert((named(name)?, floor.seq())).0.clone(), floor, time }
+            }
+            (Self::Message { cursor, time, id, from, kind, target, data }, Some((channel, last)))
+                if cursor.seq() == last + 1 =>
+            {
+                *open = Some((channel.clone(), cursor.seq()));
+                let mut message = Message::new(channel, cursor, id, time, data);
+                (message.from, message.kind, message.target) = (from, kind, target);
+                Item::Message(message)
+            }
+            (Self::Message { .. }, _) => return Err("this message doesn't follow from the line before".into()),
+            (Self::Dedupe { channel, sender, id, cursor, time, digest }, _) => {
+                Item::Record { channel: named(channel)?, sender, id, record: Record { cursor, time, digest } }
+            }
+            (Self::Position { webhook, channel, cursor }, _) => {
+                Item::Position { tap: webhook, channel: named(channel)?, cursor }
+            }
+            (Self::Row { table, group, key, value }, _) => Item::Row { table, group, key, value },
+            (Self::End {}, _) => return Ok(None),
+        }))
+    }
+}

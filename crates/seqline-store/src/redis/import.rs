@@ -1,0 +1,167 @@
+//! Fills an empty store from a dump. Until it is whole, its `format` key keeps nodes from starting on it.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::try_join_all;
+use redis::{Cmd, cmd};
+use seqline_protocol::{Bounds, Channel, Message};
+
+use super::{
+    RedisOptions, RedisStore, RedisUrl, Shared,
+    append::record_ms,
+    deployment::{Line, Slot},
+    format::{self, IMPORTING, State, VERSION, spell},
+    inspect, scan,
+    scripts::{EVEN_IF_FULL, IMPORT},
+    tables,
+};
+use crate::{Clock, Hold, Item, Policy, Record, StoreError, TransferError, dump::is_fleeting, weight};
+
+/// What is sent before its answers are awaited.
+const CALLS_AT_ONCE: usize = 256;
+const BYTES_AT_ONCE: usize = 256 << 10;
+const LEASE: Duration = Duration::from_secs(6);
+
+/// Calls that may run in any order.
+struct Batch<'a> {
+    shared: &'a Shared,
+    calls: Vec<(Slot, Cmd)>,
+    bytes: usize,
+    /// The channel whose messages are coming, and those that have no call yet.
+    open: Option<(Channel, State, Vec<Message>)>,
+}
+
+impl RedisStore {
+    /// Stores all the items or none, in a store that is empty and that no node is using.
+    pub async fn import(
+        url: RedisUrl,
+        options: RedisOptions,
+        policy: Policy,
+        items: impl Iterator<Item = Result<Item, TransferError>>,
+    ) -> Result<(), TransferError> {
+        let shared = Arc::new(Shared::connect(url, options, policy, Clock::default()).await?);
+        let was_cut = inspect::inspect(&shared).await?;
+        // A running node holds this lease.
+        if shared.sweeping.claim(&shared.deployment, LEASE).await? == Hold::Denied {
+            let url = &shared.deployment.dialer.url;
+            return Err(TransferError(format!(
+                "a node or another import is using Redis at {url}: stop it. If it was killed, wait ten seconds"
+            )));
+        }
+        // A task of its own, since waiting for input blocks this one.
+        let renewals = tokio::spawn(renew(shared.clone()));
+        let result = fill(&shared, was_cut, items).await;
+        renewals.abort();
+        shared.sweeping.release(&shared.deployment).await;
+        result
+    }
+}
+
+async fn renew(shared: Arc<Shared>) {
+    loop {
+        tokio::time::sleep(LEASE / 3).await;
+        let _ = shared.sweeping.claim(&shared.deployment, LEASE).await;
+    }
+}
+
+async fn fill(
+    shared: &Shared,
+    was_cut: bool,
+    items: impl Iterator<Item = Result<Item, TransferError>>,
+) -> Result<(), TransferError> {
+    let is_lasting = |key: &String| match shared.keys.kind_of(key) {
+        Some(("rows" | "groups", rest)) => !is_fleeting(rest.split(':').next().unwrap_or_default()),
+        _ => true,
+    };
+    let refuse_any = async |keys: Vec<String>| match !was_cut && keys.iter().any(is_lasting) {
+        true => Err(TransferError::not_empty(&format_args!("Redis at {}", shared.deployment.dialer.url))),
+        false => Ok(()),
+    };
+    scan::keys(shared, refuse_any).await?;
+    set_format(shared, IMPORTING).await?;
+    wipe(shared).await?;
+    let loaded = load(shared, items).await;
+    if loaded.is_ok() || wipe(shared).await.is_ok() {
+        return loaded.and(set_format(shared, &VERSION.to_string()).await.map_err(Into::into));
+    }
+    loaded
+}
+
+async fn load(shared: &Shared, items: impl Iterator<Item = Result<Item, TransferError>>) -> Result<(), TransferError> {
+    let mut batch = Batch { shared, calls: Vec::new(), bytes: 0, open: None };
+    for item in items {
+        batch.add(item?)?;
+        if batch.calls.len() >= CALLS_AT_ONCE || batch.bytes >= BYTES_AT_ONCE {
+            batch.send().await?;
+        }
+    }
+    batch.send().await?;
+    Ok(super::check(shared).await?)
+}
+
+async fn set_format(shared: &Shared, value: &str) -> Result<(), StoreError> {
+    let key = shared.keys.global("format");
+    shared.deployment.call(Slot::of(&key), Line::Writes, EVEN_IF_FULL.call(1).arg(&key).arg("SET").arg(value)).await
+}
+
+async fn wipe(shared: &Shared) -> Result<(), StoreError> {
+    let unlink = async |key: String| {
+        shared.deployment.call::<()>(Slot::of(&key), Line::Writes, cmd("UNLINK").arg(&key)).await
+    };
+    scan::keys(shared, async |keys: Vec<String>| try_join_all(keys.into_iter().map(unlink)).await.map(drop)).await
+}
+
+impl Batch<'_> {
+    fn add(&mut self, item: Item) -> Result<(), TransferError> {
+        let Shared { keys, policy, .. } = self.shared;
+        match item {
+            Item::Channel { channel, floor, time } => {
+                self.seal_log();
+                let state = State { bounds: Bounds { head: floor, floor }, head_time: time, oldest_time: time };
+                self.open = Some((channel, state, Vec::new()));
+            }
+            Item::Message(message) => {
+                let (_, state, messages) = self.open.as_mut().ok_or_else(TransferError::stray)?;
+                (state.bounds.head, state.oldest_time) = (message.cursor, state.oldest_time.min(message.time));
+                self.bytes += weight(&message);
+                messages.push(message);
+            }
+            // A record that lives too long does no harm, since its time decides.
+            Item::Record { channel, sender, id, record: Record { cursor, time, digest } } => {
+                let (key, record) = (keys.record(&channel, sender.as_ref(), &id), spell(cursor));
+                let set = cmd("SET").arg(key).arg(format!("{record} {time} {digest:x}")).arg("PX").arg(record_ms(policy)).take();
+                self.calls.push((keys.partition(&channel).slot, set));
+            }
+            Item::Position { tap, channel, cursor } => {
+                let partition = keys.partition(&channel);
+                let set = cmd("HSET").arg(partition.backlog(&tap)).arg(channel.as_str()).arg(spell(cursor)).take();
+                self.calls.push((partition.slot, set));
+            }
+            Item::Row { table, group, key, value } => {
+                self.bytes += value.len();
+                self.calls.push(tables::edit_call(self.shared, &table, (group, vec![(key, Some(value))])));
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes one call of the open channel's messages. A second must wait for its answer.
+    fn seal_log(&mut self) {
+        let Some((channel, State { bounds, head_time, oldest_time }, messages)) = &mut self.open else { return };
+        let (slot, mut call) = self.shared.keys.call(&IMPORT, channel, &[]);
+        call.arg(format!("{} {} {head_time} {oldest_time}", spell(bounds.head), spell(bounds.floor)));
+        for message in messages.drain(..) {
+            let mark = format!("{:012x}", message.cursor.mark());
+            call.arg(message.seq).arg(mark).arg(message.time).arg(format::body(message));
+        }
+        self.calls.push((slot, call));
+    }
+
+    async fn send(&mut self) -> Result<(), StoreError> {
+        self.seal_log();
+        let calls = self.calls.iter().map(|(slot, call)| self.shared.deployment.call::<()>(*slot, Line::Writes, call));
+        try_join_all(calls).await?;
+        (self.calls, self.bytes) = (Vec::new(), 0);
+        Ok(())
+    }
+}

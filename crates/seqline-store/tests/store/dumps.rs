@@ -1,0 +1,183 @@
+//! Moving a store through a dump, and what becomes of a dump that isn't whole.
+
+use std::sync::Arc;
+
+use seqline_protocol::Cursor;
+use seqline_store::{
+    Clock, Draft, DumpReader, DumpWriter, Item, Outcome, RedisStore, RedisUrl, SqliteStore, Start, TransferError,
+};
+use seqline_testkit::Redis;
+use tempfile::TempDir;
+
+use crate::{
+    fixture::{Fixture, Kind, after, channel, draft, policy, seqs, stored},
+    redis::patient,
+};
+
+/// Has some of everything, with heads that are not yet saved.
+async fn source() -> (Fixture, Vec<Cursor>) {
+    let it = Fixture::new(Kind::Sqlite).await;
+    let cursors = it.fill("long", 1..=2500).await;
+    it.fill("few", 1..=100).await;
+    it.fill("deleted", 1..=3).await;
+    it.store.delete(channel("deleted")).await.unwrap();
+    it.sweep().await;
+    it.erase("long", cursors[70]).await;
+    let odd = Draft { from: "b\to/b".parse().ok(), note: Some("a\nnote".into()), ..draft("a/ \"b", "[1.10,1e999]") };
+    it.append("tapped:{a}", Some("b\to/b"), vec![odd]).await;
+    (it, cursors)
+}
+
+fn keep(items: &mut Vec<Item>, item: Item) -> Result<(), TransferError> {
+    items.push(item);
+    Ok(())
+}
+
+fn items_of(folder: &std::path::Path) -> Vec<Item> {
+    let mut items = Vec::new();
+    SqliteStore::export(folder, |item| keep(&mut items, item)).unwrap();
+    items
+}
+
+fn dump(items: &[Item]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut writer = DumpWriter::new(&mut bytes).unwrap();
+    items.iter().for_each(|item| writer.put(item.clone()).unwrap());
+    writer.finish().unwrap();
+    bytes
+}
+
+fn read(bytes: &[u8]) -> Result<Vec<Item>, TransferError> {
+    DumpReader::new(bytes)?.collect()
+}
+
+fn sorted(items: &[Item]) -> Vec<String> {
+    let mut lines = Vec::from_iter(items.iter().map(|item| format!("{item:?}")));
+    lines.sort();
+    lines.dedup();
+    lines
+}
+
+async fn import(url: &RedisUrl, bytes: &[u8]) -> Result<(), TransferError> {
+    RedisStore::import(url.clone(), patient(), policy(), DumpReader::new(bytes)?).await
+}
+
+async fn open(url: &RedisUrl) -> RedisStore {
+    RedisStore::open(url.clone(), patient(), policy(), Clock::default()).await.unwrap()
+}
+
+async fn export(url: &RedisUrl) -> Vec<Item> {
+    let mut items = Vec::new();
+    open(url).await.export(|item| keep(&mut items, item)).await.unwrap();
+    items
+}
+
+async fn goes_on(it: &Fixture, cursors: &[Cursor]) {
+    assert_eq!(seqs(it.read("long", after(cursors[62]), 3).await), [64, 65, 66]);
+    assert_eq!(seqs(it.read("few", Start::Newest, 99).await), Vec::from_iter(91..=100));
+    let again = it.append("long", None, vec![draft("m7", "7")]).await[0];
+    assert!(matches!(again, Outcome::Duplicate(record) if record.cursor == cursors[6]), "{again:?}");
+    assert_eq!(stored(it.erase("long", cursors[71]).await).seq(), 2502);
+    assert_eq!(it.fill("deleted", 4..=4).await[0].seq(), 4);
+    assert_eq!(seqs(it.read("deleted", Start::Newest, 9).await), [4]);
+    assert!(it.backlog("hook").await.contains(&("tapped:{a}".into(), Cursor::START)));
+    it.fill("few", 101..=170).await;
+    it.sweep().await;
+    assert_eq!(it.bounds("few").await.floor.seq(), 160);
+}
+
+#[tokio::test]
+async fn a_store_goes_through_a_cluster_and_back_unchanged() {
+    let ((mut it, cursors), nodes) = (source().await, Redis::cluster().await);
+    let (url, first) = (nodes[0].url().parse().unwrap(), items_of(it.folder.path()));
+    import(&url, &dump(&first)).await.unwrap();
+    let second = export(&url).await;
+    assert_eq!(sorted(&second), sorted(&first));
+    goes_on(&Fixture::at(&nodes[0].url(), patient()).await, &cursors).await;
+
+    let home = TempDir::new().unwrap();
+    SqliteStore::import(home.path(), DumpReader::new(&dump(&second)[..]).unwrap()).unwrap();
+    assert_eq!(sorted(&items_of(home.path())), sorted(&first));
+    it.store = Arc::new(SqliteStore::open(home.path(), policy(), it.store.clock().clone()).unwrap());
+    goes_on(&it, &cursors).await;
+}
+
+#[tokio::test]
+async fn a_copy_of_a_running_store_holds_the_same() {
+    let ((it, _), copy) = (source().await, TempDir::new().unwrap());
+    SqliteStore::copy(it.folder.path(), copy.path()).unwrap();
+    assert_eq!(sorted(&items_of(copy.path())), sorted(&items_of(it.folder.path())));
+}
+
+#[tokio::test]
+async fn no_cut_flipped_or_reordered_dump_passes() {
+    let it = Fixture::new(Kind::Sqlite).await;
+    it.fill("tapped:b", 1..=2).await;
+    let items = items_of(it.folder.path());
+    let (whole, mut rng) = (dump(&items), fastrand::Rng::with_seed(1));
+    for at in 0..whole.len() - 1 {
+        assert!(read(&whole[..at]).is_err(), "cut at {at}");
+        let mut flipped = whole.clone();
+        flipped[at] ^= 1 << rng.u8(..8);
+        let line = 1 + whole[..at].iter().filter(|byte| **byte == b'\n').count();
+        let refusal = read(&flipped).unwrap_err().to_string();
+        assert!(refusal.starts_with(&format!("line {line} ")), "flipped at {at}: {refusal}");
+    }
+    let lines = Vec::from_iter(whole.split_inclusive(|byte| *byte == b'\n'));
+    for at in 0..lines.len() {
+        assert!(read(&[&lines[..at], &lines[at + 1..]].concat().concat()).is_err(), "without line {at}");
+        assert!(read(&[&lines[..=at], &lines[at..]].concat().concat()).is_err(), "line {at} twice");
+    }
+    let resaved = format!("\u{feff}{}\r\n", String::from_utf8(whole).unwrap().replace('\n', " \r\n\r\n"));
+    assert_eq!(read(resaved.as_bytes()).unwrap(), items);
+}
+
+#[tokio::test]
+async fn a_refused_import_leaves_nothing_and_a_used_store_takes_none() {
+    let ((it, _), redis, home) = (source().await, Redis::start("").await, TempDir::new().unwrap());
+    let (url, whole) = (redis.url().parse().unwrap(), dump(&items_of(it.folder.path())));
+    let at_home = |bytes| SqliteStore::import(home.path(), DumpReader::new(bytes)?);
+    let cut = &whole[..whole.len() - 50];
+    for refusal in [import(&url, cut).await, at_home(cut)] {
+        assert!(refusal.unwrap_err().to_string().contains("cut off"));
+    }
+    assert_eq!(export(&url).await, []);
+    assert_eq!(std::fs::read_dir(home.path()).unwrap().count(), 1, "only the lock");
+
+    import(&url, &whole).await.and(at_home(&whole)).unwrap();
+    for refusal in [import(&url, &whole).await, at_home(&whole)] {
+        assert!(refusal.unwrap_err().to_string().contains("not empty"));
+    }
+    assert_eq!(sorted(&export(&url).await), sorted(&items_of(home.path())));
+}
+
+#[tokio::test]
+async fn what_a_killed_import_left_in_redis_is_refused_until_another_replaces_it() {
+    let redis = Redis::start("").await;
+    let (it, url) = (Fixture::at(&redis.url(), patient()).await, redis.url().parse::<RedisUrl>().unwrap());
+    it.fill("half", 1..=3).await;
+    redis.call::<()>(&["SET", "seqline:format", "importing"]).await;
+    let refusal = RedisStore::open(url.clone(), patient(), policy(), Clock::default()).await.err().unwrap();
+    assert!(refusal.to_string().contains("import"), "{refusal}");
+    import(&url, &dump(&[])).await.unwrap();
+    assert_eq!(export(&url).await, []);
+
+    it.sweep().await;
+    assert!(import(&url, &dump(&[])).await.unwrap_err().to_string().contains("is using Redis"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_export_of_redis_fails_if_a_message_is_stored_meanwhile() {
+    let redis = Redis::start("").await;
+    let it = Fixture::at(&redis.url(), patient()).await;
+    it.fill("a", 1..=3).await;
+    let interfere = |item| {
+        if matches!(item, Item::Record { .. }) {
+            let late = it.append("a", None, vec![draft("late", "1")]);
+            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(late));
+        }
+        Ok(())
+    };
+    let refusal = open(&redis.url().parse().unwrap()).await.export(interfere).await.unwrap_err();
+    assert!(refusal.to_string().contains("stop all nodes"), "{refusal}");
+}

@@ -1,0 +1,51 @@
+//! The contract's part about rows.
+
+use seqline_store::{Draft, Intent, NOTES, Swap};
+
+use crate::fixture::{EPOCH, Fixture, Kind, draft, stored};
+
+pub(crate) async fn rows_are_kept_by_table_and_group(kind: Kind) {
+    let it = Fixture::new(kind).await;
+    let edit = |group: &str, rows: &[(&str, Option<&str>)]| {
+        (group.to_owned(), rows.iter().map(|(key, value)| (key.to_string(), value.map(Into::into))).collect())
+    };
+    let first =
+        vec![edit("{a}:", &[("k\0 é", Some("")), ("x", Some("1")), ("y", Some("2"))]), edit("b", &[("x", Some("3"))])];
+    it.store.edit("one", first).await.unwrap();
+    it.store.edit("two", vec![edit("c", &[("x", Some("4"))])]).await.unwrap();
+    it.store
+        .edit("one", vec![edit("{a}:", &[("x", None), ("y", Some("=5"))]), edit("b", &[("x", None)])])
+        .await
+        .unwrap();
+    let expected = [("k\0 é".into(), String::new()), ("y".into(), "=5".into())];
+    assert_eq!(it.store.rows("one", "{a}:").await.unwrap(), expected.into());
+    assert_eq!(it.store.groups("one").await.unwrap(), ["{a}:"]);
+    assert!(it.store.rows("one", "c").await.unwrap().is_empty());
+}
+
+pub(crate) async fn a_swap_is_made_only_if_the_row_is_as_it_was(kind: Kind) {
+    let it = Fixture::new(kind).await;
+    for (old, new, after) in [
+        (Some("a"), Some("b"), None),
+        (None, Some(""), Some("")),
+        (None, Some("b"), Some("")),
+        (Some(""), Some("=c"), Some("=c")),
+        (Some("c"), None, Some("=c")),
+        (Some("=c"), None, None),
+    ] {
+        let swap = Swap { key: "k".into(), old: old.map(Into::into), new: new.map(Into::into) };
+        assert_eq!(it.store.swap("one", "g", swap).await.unwrap().as_deref(), after);
+        assert_eq!(it.store.row("one", "g", "k").await.unwrap().as_deref(), after);
+        assert_eq!(it.store.groups("one").await.unwrap().len(), usize::from(after.is_some()));
+    }
+}
+
+pub(crate) async fn a_note_is_kept_only_with_a_message_that_is_stored(kind: Kind) {
+    let it = Fixture::new(kind).await;
+    let noted = |id, note: &str| Draft { note: Some(note.into()), ..draft(id, "1") };
+    let refused = Draft { intent: Intent::LookUp, ..noted("c", "refused") };
+    let outcomes = it.append("tapped:a", None, vec![draft("a", "1"), noted("b", "kept"), noted("b", "again"), refused]).await;
+    let expected = [(stored(outcomes[1]).to_string(), format!("{EPOCH} kept"))];
+    assert_eq!(it.store.rows(NOTES, "tapped:a").await.unwrap(), expected.into());
+    assert_eq!(it.store.groups(NOTES).await.unwrap(), ["tapped:a"]);
+}
