@@ -10,7 +10,7 @@ use seqline_retry::{Failure, Fault, Verdict};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    After, Channel, Cursor, Data, Error, MessageId, Page, Policy, Receipt, Refusal, UserId, endpoint::Endpoint,
+    After, Channel, Cursor, Data, Error, MessageId, Notify, Page, Policy, Receipt, Refusal, UserId, endpoint::Endpoint,
     token::unix_ms,
 };
 
@@ -29,6 +29,7 @@ pub struct Publish {
     id: MessageId,
     from: Option<UserId>,
     data: Data,
+    notify: Option<Notify>,
 }
 
 /// Which page of history to read.
@@ -46,7 +47,7 @@ pub enum Window {
 impl Publish {
     /// A message with a made-up id. Its clones have the same, so one of them can be published again safely.
     pub fn new(data: Data) -> Self {
-        Self { id: MessageId::generate(unix_ms(), &mut fastrand::Rng::new()), from: None, data }
+        Self { id: MessageId::generate(unix_ms(), &mut fastrand::Rng::new()), from: None, data, notify: None }
     }
 
     /// Sets the idempotency key. One from your own records makes a repeat safe even after your process restarts.
@@ -59,6 +60,12 @@ impl Publish {
     #[must_use]
     pub fn from(self, user: UserId) -> Self {
         Self { from: Some(user), ..self }
+    }
+
+    /// Asks for a push, which is stored with the message. This takes the API key.
+    #[must_use]
+    pub fn notify(self, notify: Notify) -> Self {
+        Self { notify: Some(notify), ..self }
     }
 }
 

@@ -57,6 +57,10 @@ pub enum Request<M = Outgoing> {
         state_vector: Option<String>,
     },
     DocUpdate(DocUpdate),
+    Visibility {
+        page: MessageId,
+        visible: bool,
+    },
     Ping,
     Pong,
 }
@@ -73,7 +77,7 @@ impl<M> Request<M> {
             | Self::Presence { channel, .. }
             | Self::Unsubscribe { channel }
             | Self::Publish { channel, .. } => Some(channel),
-            Self::Hello(_) | Self::Auth { .. } | Self::Ping | Self::Pong => None,
+            Self::Hello(_) | Self::Auth { .. } | Self::Visibility { .. } | Self::Ping | Self::Pong => None,
         }
     }
 
@@ -90,6 +94,7 @@ impl<M> Request<M> {
             Self::Presence { channel, state } => Request::Presence { channel, state },
             Self::DocSync { channel, state_vector } => Request::DocSync { channel, state_vector },
             Self::DocUpdate(update) => Request::DocUpdate(update),
+            Self::Visibility { page, visible } => Request::Visibility { page, visible },
             Self::Ping => Request::Ping,
             Self::Pong => Request::Pong,
         }
@@ -255,12 +260,13 @@ fn document(fields: &Fields<'_>) -> Result<Channel, Error> {
 
 fn decode_request(fields: &Fields<'_>, max_messages: usize) -> Result<Request<Incoming>, Error> {
     let string = |name| fields.text(name).map(|text| text.map(String::from));
+    let random_id = |name| {
+        let wrong = |_| Error::new(ErrorCode::BadRequest, format!("`{name}` must be 1-128 printable ASCII characters"));
+        fields.text(name)?.map(|text| text.parse::<MessageId>().map_err(wrong)).transpose()
+    };
     Ok(match &*fields.text("type")?.ok_or_else(|| missing("type"))? {
         "hello" => {
-            let client = string("client")?;
-            if client.as_ref().is_some_and(|client| client.parse::<MessageId>().is_err()) {
-                return Err(Error::new(ErrorCode::BadRequest, "`client` must be 1-128 printable ASCII characters"));
-            }
+            let client = random_id("client")?.map(|id| id.to_string());
             Request::Hello(Hello { token: string("token")?, user: fields.optional("user")?, client })
         }
         "auth" => Request::Auth { token: string("token")?.ok_or_else(|| missing("token"))? },
@@ -290,6 +296,10 @@ fn decode_request(fields: &Fields<'_>, max_messages: usize) -> Result<Request<In
             update: string("update")?.ok_or_else(|| missing("update"))?,
             chunk: fields.typed("chunk", "an object with `id`, `offset` and `total`")?,
         }),
+        "visibility" => Request::Visibility {
+            page: random_id("page")?.ok_or_else(|| missing("page"))?,
+            visible: fields.typed("visible", "true or false")?.ok_or_else(|| missing("visible"))?,
+        },
         "ping" => Request::Ping,
         "pong" => Request::Pong,
         other => return Err(Error::new(ErrorCode::UnknownType, format!("no frame has the type `{other:.40}`"))),

@@ -26,7 +26,7 @@ impl Error {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         use ErrorCode::*;
         let retry = matches!(code, RateLimited | TooManyConnections | Timeout | ShuttingDown | Disconnected)
-            || matches!(code, StoreUnavailable | BackendUnavailable);
+            || matches!(code, StoreUnavailable | BackendUnavailable | Overloaded);
         Self { code, message: message.into(), retry, retry_after_ms: None }
     }
 
@@ -72,6 +72,8 @@ pub enum ErrorCode {
     TooManyMessages,
     /// A connection holds too many subscriptions.
     TooManySubscriptions,
+    /// The user's files are at their quota.
+    QuotaExceeded,
     /// The id is stored with other data.
     IdReused,
     /// A resend from before the dedupe window: whether it was stored is unknown.
@@ -106,6 +108,8 @@ pub enum ErrorCode {
     BackendUnavailable,
     /// The application's backend has closed this connection.
     Disconnected,
+    /// The node has all the connections that it takes.
+    Overloaded,
     /// The server is stopping.
     ShuttingDown,
     /// A code from a later version: decide by `retry`.

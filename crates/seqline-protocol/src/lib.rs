@@ -8,23 +8,30 @@ mod fields;
 mod grants;
 mod message;
 mod names;
+mod notify;
 #[cfg(feature = "openapi")]
 mod schemas;
 mod server_frame;
 mod together;
 
-pub use client_frame::{
-    ClientFrame, Hello, History, Incoming, Malformed, Outgoing, Ref, Request, Subscribe, Unreadable,
-};
-pub use cursor::{After, Bounds, Cursor, ResetReason};
+pub use cursor::{After, Cursor, ResetReason};
 pub use data::Data;
 pub use error::{Error, ErrorCode};
-pub use fields::Fields;
 pub use grants::{Grants, Pattern};
-pub use message::{Message, Page, PublishResult, Receipt};
+pub use message::{Message, Page, Receipt};
 pub use names::{Channel, MessageId, UserId};
-pub use server_frame::{Ack, Limits, Refusal, Reply, Reset, ServerFrame, Subscribed, Unsubscribed, Welcome};
-pub use together::{Chunk, DocUpdate, Member, Presence, Signal};
+pub use notify::Notify;
+
+// The wire's own types. They are for Seqline's crates, and grow with the protocol.
+#[doc(hidden)]
+pub use self::{
+    client_frame::{ClientFrame, Hello, History, Incoming, Malformed, Outgoing, Ref, Request, Subscribe, Unreadable},
+    cursor::Bounds,
+    fields::Fields,
+    message::PublishResult,
+    server_frame::{Ack, Lease, Limits, Refusal, Reply, Reset, ServerFrame, Subscribed, Unsubscribed, Welcome},
+    together::{Chunk, DocUpdate, Member, Presence, Signal},
+};
 
 /// Writes and reads a type as the JSON string that its `Display` and `FromStr` define.
 macro_rules! serde_as_text {

@@ -30,6 +30,7 @@ pub enum Reply {
     Page(Page),
     Signal(Signal),
     Presence(Presence),
+    Visibility(Lease),
     Error(Refusal),
     Ping,
     Pong,
@@ -66,6 +67,15 @@ pub struct Limits {
     pub batch_messages: usize,
     /// The most subscriptions on a connection.
     pub subscriptions: usize,
+    /// The most bytes in a file.
+    pub file_bytes: u64,
+}
+
+/// The answer to `visibility`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    /// How long a page that says no more counts as visible.
+    pub lease_ms: u64,
 }
 
 /// The answer to `subscribe`.
@@ -157,6 +167,7 @@ impl ServerFrame {
             "page" => Reply::Page(from_str(json)?),
             "signal" => Reply::Signal(from_str(json)?),
             "presence" => Reply::Presence(from_str(json)?),
+            "visibility" => Reply::Visibility(from_str(json)?),
             "error" => Reply::Error(from_str(json)?),
             "ping" => Reply::Ping,
             "pong" => Reply::Pong,

@@ -4,18 +4,24 @@
 
 mod api;
 mod auth;
+mod check;
 mod config;
 mod connection;
 mod document;
+mod files;
 mod history;
 mod hub;
+mod intake;
+mod lease;
 mod listener;
 mod meter;
+mod metrics;
 mod node;
 mod outbound;
 mod own_log;
 mod presence;
 mod publish;
+mod push;
 mod registry;
 mod roll_call;
 mod server;
@@ -25,7 +31,11 @@ mod transport;
 mod webhook;
 
 pub use auth::PublicKey;
-pub use config::{Access, Backend, Certificate, Config, Issuer, Limits, Pace, Patience, Rule, WebTransport, Webhook};
+pub use check::{Finding, check};
+pub use config::{
+    Access, Backend, Certificate, Config, FileOptions, Issuer, Limits, Pace, Patience, PushOptions, Rule, WebTransport,
+    Webhook,
+};
 pub use connection::{Close, Connection, Output};
 pub use listener::Listeners;
 pub use outbound::{Endpoint, SigningSecret};

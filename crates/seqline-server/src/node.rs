@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use seqline_protocol::{Channel, Cursor, Error, ErrorCode, Message};
 use seqline_store::{
     Clock, Listener, Store, StoreError,
-    reserved::{REGISTRAR, REVOCATIONS, UNREAD},
+    reserved::{PUSHES, REGISTRAR, REVOCATIONS, UNREAD},
 };
 use tokio_util::task::TaskTracker;
 
@@ -13,10 +13,13 @@ use crate::{
     Config,
     auth::{Authenticator, Revocations},
     document::Documents,
+    files::Files,
     hub::Hub,
     meter::Meters,
+    metrics::Metrics,
     outbound::Service,
     presence::{self, Presence},
+    push::Push,
     registry::Registry,
     roll_call::{self, NODES, RollCalls},
     signal,
@@ -35,6 +38,9 @@ pub(crate) struct Node {
     pub(crate) webhooks: Webhooks,
     pub(crate) presence: Presence,
     pub(crate) documents: Documents,
+    pub(crate) files: Files,
+    pub(crate) push: Arc<Push>,
+    pub(crate) metrics: Arc<Metrics>,
     pub(crate) registry: Arc<Registry>,
     pub(crate) roll_calls: RollCalls,
     pub(crate) meters: Meters,
@@ -44,16 +50,19 @@ pub(crate) struct Node {
 
 impl Node {
     pub(crate) fn new(config: Config, store: Arc<dyn Store>) -> Arc<Self> {
-        let registry = Arc::new(Registry::new());
+        let (registry, metrics) = (Arc::new(Registry::new()), Arc::new(Metrics::new()));
         let node = Arc::new(Self {
             clock: store.clock().clone(),
-            hub: Hub::new(store.clone(), config.limits),
+            hub: Hub::new(store.clone(), config.limits, metrics.clone()),
             auth: Authenticator::new(&config),
             revocations: Revocations::new(store.clone(), registry.clone()),
             reviews: Service::of_backend("backend (publish)", &config.backend),
             webhooks: Webhooks::new(&config.webhooks, &store),
             presence: Presence::new(&config),
             documents: Documents::default(),
+            files: Files::new(&config.files, store.clone()),
+            push: Push::new(config.push.clone(), store.clone(), metrics.clone()),
+            metrics,
             roll_calls: RollCalls::default(),
             meters: Meters::new(&config.limits),
             sockets: TaskTracker::new(),
@@ -77,6 +86,9 @@ impl Listener for Node {
     }
 
     fn doubt(&self, channel: &Channel) {
+        if *channel == *PUSHES {
+            return self.push.doubt();
+        }
         self.hub.doubt(channel);
         if presence::is_on(&self.config, channel) {
             self.presence.changed(channel);
@@ -88,6 +100,8 @@ impl Listener for Node {
             roll_call::heard(self, text);
         } else if *channel == *UNREAD {
             self.webhooks.heard(text);
+        } else if *channel == *PUSHES {
+            self.push.heard(text);
         } else if *channel == *REGISTRAR {
             self.presence.heard(text);
         } else if text == presence::CHANGED {

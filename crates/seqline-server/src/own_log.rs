@@ -1,8 +1,15 @@
 //! Entries that the server writes by itself.
 
-use seqline_protocol::{Channel, Cursor, Data, MessageId, Outgoing};
-use seqline_store::{Batch, Draft, Intent, Outcome, Store, StoreError};
+use seqline_protocol::{Channel, Cursor, Data, MessageId, Outgoing, UserId};
+use seqline_store::{Batch, Draft, Outcome, Store, StoreError};
 use serde::Serialize;
+
+/// An entry under a made-up id.
+pub(crate) fn draft(now_ms: u64, entry: &(impl Serialize + ?Sized), from: Option<UserId>) -> Draft {
+    let id = MessageId::generate(now_ms, &mut fastrand::Rng::new());
+    let data = Data::encode(entry).expect("entries have only string keys");
+    Draft::new(Outgoing { id, data, first_sent: None }, from)
+}
 
 /// Appends one entry, unless its id is known, and answers with its time.
 pub(crate) async fn append(
@@ -12,10 +19,9 @@ pub(crate) async fn append(
     entry: &impl Serialize,
 ) -> Result<u64, StoreError> {
     let now_ms = store.clock().now_ms();
-    let id = id.unwrap_or_else(|| MessageId::generate(now_ms, &mut fastrand::Rng::new()));
-    let message = Outgoing { id, data: Data::encode(entry).expect("entries have only string keys"), first_sent: None };
-    let drafts = vec![Draft { message, from: None, intent: Intent::Store }];
-    Ok(match store.append(Batch { channel: channel.clone(), sender: None, drafts }).await?[0] {
+    let mut draft = draft(now_ms, entry, None);
+    draft.message.id = id.unwrap_or(draft.message.id);
+    Ok(match store.append(Batch { channel: channel.clone(), sender: None, drafts: vec![draft] }).await?[0] {
         Outcome::Stored(record) | Outcome::Duplicate(record) => record.time,
         Outcome::IdReused | Outcome::TooOld | Outcome::Absent => now_ms,
     })

@@ -4,10 +4,12 @@ use std::{
     collections::{HashMap, hash_map::Entry},
     hash::{BuildHasher, Hash, RandomState},
     num::NonZeroU64,
+    ops::RangeInclusive,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -16,15 +18,18 @@ use serde::{Deserialize, Serialize};
 use slab::Slab;
 use utoipa::ToSchema;
 
-use crate::{connection::Carrier, hub::Bell};
+use crate::{Limits, auth::Identity, connection::Carrier, hub::Bell, node::shutting_down};
 
 /// The HTTP requests of one client that count as one connection. It opens a new stream before it leaves the old one,
 /// and a proxy may hold on to one that it has left.
 const REQUESTS_PER_PLACE: usize = 4;
+/// When a newcomer who is shed is told to come back.
+const COME_BACK_MS: RangeInclusive<u64> = 1000..=10_000;
 
 pub(crate) struct Registry {
     /// Tells this run of this node from all others.
     node: u32,
+    draining: AtomicBool,
     stopping: AtomicBool,
     entries: Mutex<Slab<Open>>,
     users: Mutex<Users>,
@@ -57,6 +62,8 @@ struct Held {
 
 #[derive(Default)]
 struct Users {
+    /// The connections that count against the node's limit, guests' too.
+    placed: usize,
     held: HashMap<UserId, Held>,
     requests: HashMap<(UserId, NonZeroU64), usize>,
 }
@@ -65,6 +72,7 @@ struct Users {
 pub(crate) struct Registration {
     registry: Arc<Registry>,
     key: usize,
+    is_placed: bool,
     user: Option<UserId>,
     /// The hash of the client's id, if its requests share places.
     client: Option<NonZeroU64>,
@@ -72,13 +80,13 @@ pub(crate) struct Registration {
 
 impl Registry {
     pub(crate) fn new() -> Self {
-        let (stopping, entries, users, hasher) = Default::default();
-        Self { node: fastrand::u32(..), stopping, entries, users, hasher }
+        let (draining, stopping, entries, users, hasher) = Default::default();
+        Self { node: fastrand::u32(..), draining, stopping, entries, users, hasher }
     }
 
     pub(crate) fn register(self: &Arc<Self>, bell: Arc<Bell>, carrier: Carrier, since_ms: u64) -> Registration {
         let key = self.entries.lock().insert(Open { bell, carrier, since_ms });
-        Registration { registry: self.clone(), key, user: None, client: None }
+        Registration { registry: self.clone(), key, is_placed: false, user: None, client: None }
     }
 
     /// Has the user's connections look at what has changed.
@@ -98,6 +106,21 @@ impl Registry {
     fn visit<T>(&self, user: &UserId, act: impl Fn(&Open) -> T) -> Vec<T> {
         let (users, entries) = (self.users.lock(), self.entries.lock());
         users.held.get(user).into_iter().flat_map(|held| &held.keys).map(|&key| act(&entries[key])).collect()
+    }
+
+    pub(crate) fn count(&self, carrier: Carrier) -> usize {
+        self.entries.lock().iter().filter(|(_, open)| open.carrier == carrier).count()
+    }
+
+    /// Gives no more places, and answers with the bells of all that are open.
+    pub(crate) fn drain(&self) -> Vec<Arc<Bell>> {
+        let _placing = self.users.lock();
+        self.draining.store(true, Ordering::Release);
+        self.entries.lock().iter().map(|(_, open)| open.bell.clone()).collect()
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Acquire)
     }
 
     pub(crate) fn stop(&self) {
@@ -121,43 +144,61 @@ impl Registration {
         self.client = NonZeroU64::new(self.registry.hasher.hash_one(client));
     }
 
-    /// Counts the connection as one of the user's, once, unless that would be more than `max`.
-    pub(crate) fn count_as(&mut self, user: &UserId, max: usize) -> Result<(), Error> {
-        if self.user.is_some() {
+    /// Counts the connection as one of the node's and of its user's, once, unless either has no room for it.
+    pub(crate) fn take_place(&mut self, identity: &Identity, limits: &Limits) -> Result<(), Error> {
+        if self.is_placed {
             return Ok(());
         }
+        // Under this lock, so that a connection either is refused or is among those that a drain closes.
         let mut users = self.registry.users.lock();
-        let client = self.client.map(|client| (user.clone(), client));
-        let others = client.as_ref().and_then(|client| users.requests.get(client)).copied().unwrap_or(0);
-        let held = users.held.entry(user.clone()).or_default();
-        if others.is_multiple_of(REQUESTS_PER_PLACE) {
-            if held.places >= max {
-                let message = format!("this user has {max} connections already (limits.connections_per_user)");
-                return Err(Error::new(ErrorCode::TooManyConnections, message));
-            }
-            held.places += 1;
+        if self.registry.is_draining() {
+            return Err(shutting_down());
         }
-        held.keys.push(self.key);
-        users.requests.extend(client.map(|client| (client, others + 1)));
-        self.user = Some(user.clone());
+        let client = identity.user().cloned().zip(self.client);
+        let others = client.as_ref().and_then(|client| users.requests.get(client)).copied().unwrap_or(0);
+        let is_new = others.is_multiple_of(REQUESTS_PER_PLACE);
+        let (held, max) = (identity.user().and_then(|user| users.held.get(user)), limits.connections_per_user);
+        if is_new && held.is_some_and(|held| held.places >= max) {
+            let message = format!("this user has {max} connections already (limits.connections_per_user)");
+            return Err(Error::new(ErrorCode::TooManyConnections, message));
+        }
+        if is_new && users.placed >= limits.connections && !identity.is_backend() {
+            let error =
+                Error::new(ErrorCode::Overloaded, "this node has all the connections it takes (limits.connections)");
+            return Err(error.retry_after(Duration::from_millis(fastrand::u64(COME_BACK_MS))));
+        }
+        (users.placed, self.is_placed, self.user) = (users.placed + 1, true, identity.user().cloned());
+        if let Some(user) = &self.user {
+            let held = users.held.entry(user.clone()).or_default();
+            held.places += usize::from(is_new);
+            held.keys.push(self.key);
+            users.requests.extend(client.map(|client| (client, others + 1)));
+        }
         Ok(())
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        if let Some(user) = self.user.take() {
+        if self.is_placed {
             let mut users = self.registry.users.lock();
-            let others = self.client.map_or(0, |client| count_down(&mut users.requests, (user.clone(), client)));
-            if let Entry::Occupied(mut held) = users.held.entry(user) {
-                held.get_mut().places -= usize::from(others.is_multiple_of(REQUESTS_PER_PLACE));
-                held.get_mut().keys.retain(|key| *key != self.key);
-                if held.get().keys.is_empty() {
-                    held.remove();
-                }
-            }
+            users.placed -= 1;
+            self.user.take().into_iter().for_each(|user| users.leave(user, self.client, self.key));
         }
         self.registry.entries.lock().remove(self.key);
+    }
+}
+
+impl Users {
+    fn leave(&mut self, user: UserId, client: Option<NonZeroU64>, key: usize) {
+        let others = client.map_or(0, |client| count_down(&mut self.requests, (user.clone(), client)));
+        if let Entry::Occupied(mut held) = self.held.entry(user) {
+            held.get_mut().places -= usize::from(others.is_multiple_of(REQUESTS_PER_PLACE));
+            held.get_mut().keys.retain(|other| *other != key);
+            if held.get().keys.is_empty() {
+                held.remove();
+            }
+        }
     }
 }
 

@@ -39,10 +39,25 @@ impl Server {
                 () = self.keep_house() => {}
             }
         };
-        tokio::join!(serve, node.webhooks.run(&served));
+        tokio::join!(serve, node.webhooks.run(&served), node.push.run(&served));
         if let Err(error) = node.store.close().await {
             tracing::warn!("the store did not close cleanly: {error}");
         }
+    }
+
+    /// Turns unready, and has the connections close one by one over `time`, so that their clients don't all come back
+    /// at once. Requests are still served.
+    pub async fn drain(&self, time: Duration) {
+        let (start, mut bells) = (time::Instant::now(), self.node.registry.drain());
+        fastrand::shuffle(&mut bells);
+        for (index, bell) in bells.iter().enumerate() {
+            let turn = start + time.mul_f64((index + 1) as f64 / bells.len() as f64);
+            if turn > time::Instant::now() {
+                time::sleep_until(turn).await;
+            }
+            bell.evict();
+        }
+        time::sleep_until(start + time).await;
     }
 
     async fn serve(&self, listeners: Listeners, extra: Router, stop: impl Future<Output = ()>) {
@@ -72,7 +87,7 @@ impl Server {
         Connection::new(self.node.clone(), Carrier::WebSocket, None)
     }
 
-    /// Applies retention, polls heads and revocations, keeps presence, and frees what is idle, for as long as it is polled.
+    /// Applies retention, polls heads and revocations, keeps presence and visibility, and frees what is idle, for as long as it is polled.
     pub async fn keep_house(&self) {
         let node = &self.node;
         let sweep = async {
@@ -107,6 +122,16 @@ impl Server {
                 node.revocations.tidy(node.clock.now_ms());
             }
         };
-        tokio::join!(sweep, poll, recheck, tidy, forget, node.revocations.follow(), presence::run(node));
+        tokio::join!(
+            sweep,
+            poll,
+            recheck,
+            tidy,
+            forget,
+            node.revocations.follow(),
+            presence::run(node),
+            node.files.sweep(),
+            node.push.keep_visibility()
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! Files of one line, such as keys.
+//! Small jobs on the file system: files of one line such as keys, and folders.
 
 use std::{
     fs::{self, File},
@@ -28,9 +28,20 @@ pub(crate) fn write_line(path: &Path, line: &str) -> Result<()> {
         file.write_all(format!("{line}\n").as_bytes())?;
         file.sync_all()?;
         fs::rename(draft, &path)?;
-        #[cfg(unix)]
-        File::open(path.parent().unwrap_or(&path))?.sync_all()?;
-        Ok(())
+        sync_folder(path.parent().unwrap_or(&path))
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Makes a folder that only its owner can enter, and those above it.
+pub(crate) fn make_private_folder(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Makes the names in a folder last through a power cut, where the system can.
+pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }

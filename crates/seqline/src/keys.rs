@@ -19,6 +19,10 @@ pub(crate) enum Key {
 }
 
 impl Key {
+    pub(crate) const LEAST_BYTES: usize = 32;
+    pub(crate) const WEAK: &str =
+        "the API key or the token secret is short enough to guess; use 32 random characters or more";
+
     /// The setting's name, which is also the file's.
     fn name(self) -> &'static str {
         match self {
@@ -47,7 +51,7 @@ impl Key {
         self.given(settings).is_some()
     }
 
-    fn look_up(self, settings: &Settings) -> Result<Option<String>> {
+    pub(crate) fn look_up(self, settings: &Settings) -> Result<Option<String>> {
         if let Some(key) = self.given(settings) {
             return Ok(Some(key));
         }

@@ -1,7 +1,12 @@
 //! Each connection is an open file, and the usual soft limit on those is a mere 1,024.
 
-/// Takes all that the hard limit allows. Where that fails, the limit stays as it was.
-pub(crate) fn raise_limit() {
+use seqline_server::Limits;
+
+/// Kept for the store, for requests, and for telling newcomers to come back.
+const RESERVE: u64 = 1024;
+
+/// Takes all that the hard limit allows, and answers with the limit that then holds, if any does.
+pub(crate) fn raise_limit() -> Option<u64> {
     #[cfg(unix)]
     {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -9,5 +14,16 @@ pub(crate) fn raise_limit() {
         let maximum = getrlimit(Resource::Nofile).maximum;
         // macOS says that there is no hard limit, and refuses more than this.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
+        getrlimit(Resource::Nofile).current
     }
+    #[cfg(not(unix))]
+    None
+}
+
+/// Lowers the limit on connections to what the files allow, and says so if it does.
+pub(crate) fn fit(limits: &mut Limits) -> Option<String> {
+    let files = raise_limit()?;
+    let room = usize::try_from(files - (files / 4).min(RESERVE)).ok().filter(|room| *room < limits.connections)?;
+    limits.connections = room;
+    Some(format!("this node takes {room} connections at most, since it may have {files} open files (ulimit -Hn)"))
 }

@@ -1,21 +1,20 @@
-//! Reading a channel and its presence, deleting it, and erasing one of its messages.
+//! Listing channels, reading one and its presence, deleting it, and erasing one of its messages.
 
 use std::sync::Arc;
 
 use axum::{
     Json,
-    extract::{
-        Path, Query, State,
-        rejection::{PathRejection, QueryRejection},
-    },
+    extract::{Path, State, rejection::PathRejection},
     http::StatusCode,
 };
 use seqline_protocol::{After, Bounds, Channel, Cursor, Error, ErrorCode, History, Page};
-use serde::Deserialize;
+use seqline_store::Listing;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{
     Failure,
-    extract::{Admin, Caller, Named, segments},
+    extract::{Admin, Caller, Named, Params, segments},
 };
 use crate::{
     auth::may_read,
@@ -30,6 +29,55 @@ pub(super) struct Window {
     after: Option<String>,
     before: Option<String>,
     limit: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Selection {
+    #[serde(default)]
+    prefix: String,
+    #[serde(default)]
+    after: String,
+    limit: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ChannelList {
+    channels: Vec<ListedChannel>,
+    /// Whether there are more after the last.
+    more: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ListedChannel {
+    channel: Channel,
+    #[serde(flatten)]
+    bounds: Bounds,
+}
+
+/// List channels, by name
+///
+/// Takes the API key.
+#[utoipa::path(
+    get,
+    path = "/v1/channels",
+    operation_id = "listChannels",
+    params(
+        ("prefix" = Option<String>, Query, description = "What their names begin with."),
+        ("after" = Option<String>, Query, description = "The last name of the page before."),
+        ("limit" = Option<u64>, Query, format = "uint64", description = "100 by default, and cut to 1,000."),
+    ),
+    responses((status = 200, description = "Those that have had a message.", body = ChannelList)),
+)]
+pub(super) async fn list(
+    State(node): State<Arc<Node>>,
+    _: Admin,
+    Params(Selection { prefix, after, limit }): Params<Selection>,
+) -> Result<Json<ChannelList>, Failure> {
+    let limit = limit.unwrap_or(100).min(1000) as usize;
+    let found = node.store.channels(Listing { prefix, after, limit: limit + 1 }).await.map_err(unavailable)?;
+    let more = found.len() > limit;
+    let channels = found.into_iter().take(limit).map(|(channel, bounds)| ListedChannel { channel, bounds }).collect();
+    Ok(Json(ChannelList { channels, more }))
 }
 
 /// Read a page of history
@@ -49,9 +97,8 @@ pub(super) async fn messages(
     State(node): State<Arc<Node>>,
     caller: Caller,
     Named(channel): Named<Channel>,
-    window: Result<Query<Window>, QueryRejection>,
+    Params(window): Params<Window>,
 ) -> Result<Json<Page>, Failure> {
-    let Query(window) = window.map_err(|cause| Error::new(ErrorCode::BadRequest, cause.body_text()))?;
     let after: Option<After> = window.after.map(|text| text.parse()).transpose()?;
     let before = window.before.map(|text| text.parse()).transpose()?;
     let page = history::read(&node, &caller.0, History { channel, after, before, limit: window.limit }).await;
@@ -75,7 +122,7 @@ pub(super) async fn bounds(
     Ok(Json(node.store.bounds(vec![channel]).await.map_err(unavailable)?[0]))
 }
 
-/// Delete a channel's messages
+/// Delete a channel's messages and files
 ///
 /// Takes the API key.
 #[utoipa::path(
@@ -92,6 +139,8 @@ pub(super) async fn delete(
 ) -> Result<StatusCode, Failure> {
     let bounds = node.store.delete(channel.clone()).await.map_err(unavailable)?;
     node.hub.deleted(&channel, bounds);
+    tokio::try_join!(node.files.delete_all(&channel), node.push.withdraw(&channel, ..=bounds.head.seq()))
+        .map_err(unavailable)?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -116,6 +165,7 @@ pub(super) async fn erase(
         return Err(Error::new(ErrorCode::NotFound, "the channel has no message at that cursor").into());
     }
     node.hub.erased(&channel);
+    node.push.withdraw(&channel, cursor.seq()..=cursor.seq()).await.map_err(unavailable)?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -71,7 +71,7 @@ pub(super) async fn update(
 ) -> Result<Json<Saved>, Failure> {
     let identity = caller.signed_in()?;
     judge(&node, &identity, Action::Edit, &channel)?;
-    let update = body(request, &node, node.config.limits.document_size, "document_size").await?;
+    let update = body(request, &node, node.config.limits.document_size, "limits.document_size").await?;
     Ok(Json(Saved { cursor: document::write(&node, &identity, channel.document(), update).await? }))
 }
 

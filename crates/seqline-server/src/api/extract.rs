@@ -1,24 +1,21 @@
 //! Takes the caller, the channel and the body out of a request, with errors in Seqline's own shape.
 
-use std::{str::FromStr, sync::Arc, time::Duration};
+use std::{str::FromStr, sync::Arc};
 
 use axum::{
-    body::HttpBody,
-    extract::{FromRequest, FromRequestParts, Path, Request, rejection::PathRejection},
+    extract::{FromRequest, FromRequestParts, Path, Query, Request, rejection::PathRejection},
     http::{HeaderMap, header, request::Parts},
 };
-use http_body_util::BodyExt;
-use seqline_protocol::{Error, ErrorCode};
-use tokio::time::{Instant, timeout_at};
+use seqline_protocol::{Error, ErrorCode, MessageId};
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use super::Failure;
 use crate::{
     auth::{Credential, Forwarded, Identity, identify},
+    intake::Intake,
     node::Node,
 };
-
-/// The slowest body that is waited for, so that a trickle can't hold a request open for days.
-const LEAST_BYTES_PER_SECOND: f64 = 500.0;
 
 /// Whoever the `Authorization` header, or else the cookies, say is calling.
 pub(super) struct Caller(pub(super) Identity);
@@ -99,7 +96,7 @@ impl FromRequest<Arc<Node>> for Text {
     type Rejection = Failure;
 
     async fn from_request(request: Request, node: &Arc<Node>) -> Result<Self, Failure> {
-        let mut bytes = body(request, node, node.config.limits.frame_size, "frame_size").await?;
+        let mut bytes = body(request, node, node.config.limits.frame_size, "limits.frame_size").await?;
         if bytes.starts_with("\u{feff}".as_bytes()) {
             bytes.drain(..3);
         }
@@ -107,21 +104,37 @@ impl FromRequest<Arc<Node>> for Text {
     }
 }
 
-/// The body, within a limit on its size and one on its pace.
-pub(super) async fn body(request: Request, node: &Node, max_bytes: usize, setting: &str) -> Result<Vec<u8>, Error> {
-    let (limits, mut body, mut bytes) = (&node.config.limits, request.into_body(), Vec::new());
-    let started = Instant::now();
-    loop {
-        if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > max_bytes as u64 {
-            let message = format!("a request may have {max_bytes} bytes at most (limits.{setting})");
-            return Err(Error::new(ErrorCode::TooLarge, message));
-        }
-        let earned = started + Duration::from_secs_f64(bytes.len() as f64 / LEAST_BYTES_PER_SECOND);
-        let deadline = earned.min(Instant::now()) + limits.header_timeout;
-        let slow = |_| Error::new(ErrorCode::Timeout, "the request's body came too slowly (limits.header_timeout)");
-        let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(slow)? else { break };
-        let frame = frame.map_err(|_| Error::new(ErrorCode::BadRequest, "the request's body was cut off"))?;
-        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+/// The header's draft standard wants the value quoted. Most senders leave it bare.
+pub(super) fn idempotency_key(headers: &HeaderMap) -> Result<Option<MessageId>, Error> {
+    let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
+    let value = String::from_utf8_lossy(value.as_bytes());
+    serde_json::from_str::<String>(&value).as_deref().unwrap_or(&value).parse().map(Some)
+}
+
+/// The query, with errors in Seqline's own shape.
+pub(super) struct Params<T>(pub(super) T);
+
+impl<T: DeserializeOwned> FromRequestParts<Arc<Node>> for Params<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<Node>) -> Result<Self, Failure> {
+        let query =
+            Query::try_from_uri(&parts.uri).map_err(|cause| Error::new(ErrorCode::BadRequest, cause.body_text()))?;
+        Ok(Self(query.0))
+    }
+}
+
+/// The whole body, within a limit on its size.
+pub(super) async fn body(
+    request: Request,
+    node: &Node,
+    max_bytes: usize,
+    setting: &'static str,
+) -> Result<Vec<u8>, Error> {
+    let (mut intake, mut bytes) =
+        (Intake::new(request.into_body(), &node.config, max_bytes as u64, setting), Vec::new());
+    while let Some(chunk) = intake.next().await? {
+        bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
 }

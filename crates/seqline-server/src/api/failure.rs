@@ -30,7 +30,9 @@ impl IntoResponse for Failure {
             ErrorCode::OutOfOrder => StatusCode::CONFLICT,
             ErrorCode::Timeout => StatusCode::REQUEST_TIMEOUT,
             ErrorCode::Expired | ErrorCode::Rewound => StatusCode::GONE,
-            ErrorCode::TooLarge | ErrorCode::TooManyMessages => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorCode::TooLarge | ErrorCode::TooManyMessages | ErrorCode::QuotaExceeded => {
+                StatusCode::PAYLOAD_TOO_LARGE
+            }
             ErrorCode::IdReused | ErrorCode::TooOld | ErrorCode::Rejected => StatusCode::UNPROCESSABLE_ENTITY,
             ErrorCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             _ if self.error.retry => StatusCode::SERVICE_UNAVAILABLE,

@@ -1,14 +1,17 @@
 //! The HTTP routes.
 
 mod channels;
+mod console;
 mod documents;
 pub(crate) mod extract;
 mod failure;
+mod files;
 mod openapi;
 mod operations;
 pub(crate) mod origin;
 mod prefix;
 mod publishing;
+mod push;
 mod users;
 mod webhooks;
 
@@ -38,10 +41,16 @@ pub(crate) fn router(node: Arc<Node>, signpost: Option<Signpost>, extra: Router)
     let (routes, mut spec) = OpenApiRouter::with_openapi(openapi::Base::openapi())
         .routes(routes!(channels::messages, publishing::one))
         .routes(routes!(publishing::many))
+        .routes(routes!(channels::list))
         .routes(routes!(channels::bounds, channels::delete))
         .routes(routes!(channels::erase))
         .routes(routes!(channels::members))
         .routes(routes!(documents::read, documents::update, documents::delete))
+        .routes(routes!(files::upload))
+        .routes(routes!(files::download, files::delete))
+        .routes(routes!(files::link))
+        .routes(routes!(push::key))
+        .routes(routes!(push::subscribe, push::unsubscribe))
         .routes(routes!(users::revoke))
         .routes(routes!(users::connections, users::disconnect))
         .routes(routes!(webhooks::list))
@@ -52,6 +61,7 @@ pub(crate) fn router(node: Arc<Node>, signpost: Option<Signpost>, extra: Router)
         .routes(routes!(http::poll))
         .routes(routes!(operations::webtransport).layer(Extension(signpost)))
         .routes(routes!(operations::sdk))
+        .routes(routes!(operations::metrics))
         .routes(routes!(operations::health))
         .routes(routes!(operations::readiness))
         .split_for_parts();
@@ -64,6 +74,7 @@ pub(crate) fn router(node: Arc<Node>, signpost: Option<Signpost>, extra: Router)
 
     let routes = routes
         .route("/openapi.json", openapi::route(spec, &node.config.path_prefix))
+        .merge(console::routes())
         .method_not_allowed_fallback(wrong_method)
         .fallback(failing(ErrorCode::NotFound, "no such route; the API is under /v1"))
         .layer(middleware::from_fn_with_state(node.clone(), origin::cors))

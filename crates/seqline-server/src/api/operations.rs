@@ -1,4 +1,4 @@
-//! Routes that need no credential: health, readiness, the browser SDK and the way to WebTransport.
+//! Routes about the node itself: health, readiness, metrics, the browser SDK and the way to WebTransport.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use seqline_protocol::{Error, ErrorCode};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Failure;
+use super::{Failure, extract::Admin};
 use crate::{
     auth::Forwarded,
     node::{Node, shutting_down, unavailable},
@@ -78,11 +78,25 @@ pub(super) async fn health() -> &'static str {
     responses((status = 200, description = "It does.", body = String)),
 )]
 pub(super) async fn readiness(State(node): State<Arc<Node>>) -> Result<&'static str, Failure> {
-    if node.registry.is_stopping() {
+    if node.registry.is_draining() || node.registry.is_stopping() {
         return Err(shutting_down().into());
     }
     node.store.check().await.map_err(unavailable)?;
     Ok("ok\n")
+}
+
+/// Get this node's metrics
+///
+/// Takes the API key.
+#[utoipa::path(
+    get,
+    path = "/metrics",
+    operation_id = "metrics",
+    responses((status = 200, description = "For Prometheus.", body = String, content_type = "application/openmetrics-text")),
+)]
+pub(super) async fn metrics(State(node): State<Arc<Node>>, _: Admin) -> impl IntoResponse {
+    let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(header::CONTENT_TYPE, content_type)], crate::metrics::render(&node).await)
 }
 
 /// Get the browser SDK

@@ -13,6 +13,10 @@ use seqline_protocol::{Error, ErrorCode};
 use super::Failure;
 use crate::{Config, node::Node};
 
+const REQUEST_HEADERS: &str =
+    "Authorization, Content-Type, Idempotency-Key, If-None-Match, If-Range, Last-Event-ID, Range";
+const RESPONSE_HEADERS: &str = "Accept-Ranges, Content-Disposition, Content-Range, ETag, Retry-After";
+
 /// Refuses a page from an origin that is neither listed nor this server's own.
 pub(crate) fn check(config: &Config, request: &Request) -> Result<(), Error> {
     let value = |name| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
@@ -44,7 +48,7 @@ pub(super) async fn cors(State(node): State<Arc<Node>>, request: Request, next: 
     let mut response = if request.method() == Method::OPTIONS {
         let allowed = [
             (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
-            (header::ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, Content-Type, Idempotency-Key, Last-Event-ID"),
+            (header::ACCESS_CONTROL_ALLOW_HEADERS, REQUEST_HEADERS),
             (header::ACCESS_CONTROL_MAX_AGE, "7200"),
         ];
         (StatusCode::NO_CONTENT, allowed).into_response()
@@ -60,7 +64,7 @@ pub(super) async fn cors(State(node): State<Arc<Node>>, request: Request, next: 
             headers.insert(header::ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
         }
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("Retry-After"));
+        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(RESPONSE_HEADERS));
     }
     response
 }

@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 
 use super::{
     Failure,
-    extract::{Caller, Named, Text},
+    extract::{Caller, Named, Text, idempotency_key},
 };
 use crate::{
     auth::Identity,
@@ -121,22 +121,19 @@ fn submission(
     if from.is_some() && !identity.is_backend() && from.as_ref() != identity.user() {
         return Err(Error::new(ErrorCode::Forbidden, "only the backend may give another user as `from`"));
     }
+    let notify = fields.notify()?.map(Box::new);
+    if notify.is_some() && !identity.is_backend() {
+        return Err(Error::new(ErrorCode::Forbidden, "only the backend may give `notify`"));
+    }
     let made_up = || MessageId::generate(node.clock.now_ms(), &mut fastrand::Rng::new());
     let id = fields.optional("id")?.or(key).unwrap_or_else(made_up);
-    Ok(Submission { message: Ok(Outgoing::with_id(id, fields)?), from })
-}
-
-/// The header's draft standard wants the value quoted. Most senders leave it bare.
-fn idempotency_key(headers: &HeaderMap) -> Result<Option<MessageId>, Error> {
-    let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
-    let value = String::from_utf8_lossy(value.as_bytes());
-    serde_json::from_str::<String>(&value).as_deref().unwrap_or(&value).parse().map(Some)
+    Ok(Submission { message: Ok(Outgoing::with_id(id, fields)?), from, notify })
 }
 
 /// The bodies, for the specification. The routes read them a field at a time, so that a bad message fails alone.
 #[expect(dead_code, reason = "only their schemas are used")]
 mod shapes {
-    use seqline_protocol::{Channel, Data, MessageId, UserId};
+    use seqline_protocol::{Channel, Data, MessageId, Notify, UserId};
     use utoipa::ToSchema;
 
     #[derive(ToSchema)]
@@ -146,6 +143,8 @@ mod shapes {
         data: Data,
         /// The user that the backend speaks for.
         from: Option<UserId>,
+        /// Takes the API key.
+        notify: Option<Notify>,
     }
 
     #[derive(ToSchema)]

@@ -60,6 +60,9 @@ pub(super) async fn revoke(
     }
     let revocation = Revocation { user: fields.required("user")?, channel: fields.optional("channel")? };
     let time = node.revocations.add(&revocation).await.map_err(unavailable)?;
+    if revocation.channel.is_none() {
+        node.push.devices.remove_all(&revocation.user).await.map_err(unavailable)?;
+    }
     Ok(Json(Revoked { revocation, time }))
 }
 

@@ -52,7 +52,7 @@ struct Question {
 }
 
 pub(super) struct Admissions {
-    service: Service,
+    pub(super) service: Service,
     pub(super) answers: Answers<(UserId, Channel), bool>,
     open: Mutex<HashMap<UserId, Vec<Question>>>,
 }

@@ -76,6 +76,10 @@ impl Trusted {
         Self { settings, remote }
     }
 
+    pub(super) fn is_spared(&self) -> Option<bool> {
+        self.remote.as_ref()?.service.is_spared()
+    }
+
     pub(super) fn iss(&self) -> &str {
         &self.settings.iss
     }

@@ -6,6 +6,7 @@ mod answers;
 mod forwarded;
 mod identity;
 mod issuer;
+mod link;
 mod revocations;
 mod sign_in;
 mod ticket;
@@ -13,7 +14,7 @@ mod token;
 
 use std::sync::Arc;
 
-use aws_lc_rs::constant_time::verify_slices_are_equal;
+use aws_lc_rs::{constant_time::verify_slices_are_equal, hmac};
 use seqline_protocol::{Error, ErrorCode, UserId};
 
 pub(crate) use access::{Action, Verdict, judge, may_read, revoked_on, unless_revoked};
@@ -22,13 +23,14 @@ pub(crate) use identity::{Identity, Source};
 pub use issuer::PublicKey;
 pub(crate) use revocations::{Generation, Revocation, Revocations};
 
-use self::{admissions::Admissions, sign_in::SignIns, ticket::Tickets};
+use self::{admissions::Admissions, link::Links, sign_in::SignIns, ticket::Tickets};
 use crate::{Config, node::Node};
 
 pub(crate) struct Authenticator {
     api_keys: Vec<String>,
     tokens: token::Verifier,
     pub(crate) tickets: Tickets,
+    pub(crate) links: Links,
     sign_ins: Arc<SignIns>,
     admissions: Arc<Admissions>,
 }
@@ -50,6 +52,7 @@ impl Authenticator {
             api_keys: std::iter::once(&config.api_key).chain(&config.extra_api_keys).cloned().collect(),
             tokens: token::Verifier::new(secrets(), config),
             tickets: Tickets::new(secrets()),
+            links: Links::new(secrets()),
             sign_ins: Arc::new(SignIns::new(&config.backend)),
             admissions: Arc::new(Admissions::new(&config.backend)),
         }
@@ -58,6 +61,13 @@ impl Authenticator {
     pub(crate) fn tidy(&self, now_ms: u64) {
         self.sign_ins.answers.tidy(now_ms);
         self.admissions.answers.tidy(now_ms);
+    }
+
+    /// Each service that is asked, and whether its breaker is open.
+    pub(crate) fn breakers(&self) -> impl Iterator<Item = (String, Option<bool>)> {
+        let backend = [("sign_in", &self.sign_ins.service), ("subscribe", &self.admissions.service)];
+        let issuers = self.tokens.issuers.iter().map(|issuer| (format!("issuer:{}", issuer.iss()), issuer.is_spared()));
+        backend.map(|(name, service)| (format!("backend:{name}"), service.is_spared())).into_iter().chain(issuers)
     }
 
     fn is_api_key(&self, text: &str) -> bool {
@@ -91,6 +101,11 @@ pub(crate) async fn identify(
         return Err(Error::new(ErrorCode::UserMismatch, "the credential is not that of the `user` in `hello`"));
     }
     Ok(identity)
+}
+
+/// A key for one purpose, so that what is signed for it passes for nothing else.
+fn derive_key(secret: &str, purpose: &str) -> hmac::Tag {
+    hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), purpose.as_bytes())
 }
 
 /// It has the code of an expiry, since the way on is the same: get a new credential, if the backend gives one.

@@ -78,6 +78,11 @@ impl Revocations {
         })
     }
 
+    /// Whether something that the user got at this time is older than such a revocation.
+    pub(super) fn void(&self, user: &UserId, channel: &Channel, issued_ms: u64) -> bool {
+        self.any(user, Some(channel), |revoked| issued_ms <= revoked.time_ms)
+    }
+
     /// Whether such a revocation has come since `then`.
     pub(crate) fn since(&self, user: &UserId, channel: Option<&Channel>, then: Generation) -> bool {
         self.generation() > then && self.any(user, channel, |revoked| then < revoked.generation)

@@ -45,7 +45,7 @@ struct Reply {
 }
 
 pub(super) struct SignIns {
-    service: Service,
+    pub(super) service: Service,
     pub(super) answers: Answers<Key, Holder>,
     asking: Mutex<HashMap<Key, Asking>>,
 }

@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
-use aws_lc_rs::{
-    aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey},
-    hmac,
-};
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use seqline_protocol::{Error, ErrorCode};
 
-use super::Forwarded;
+use super::{Forwarded, derive_key};
 
 const PREFIX: &str = "ticket1.";
 const LIFE_MS: u64 = 30_000;
@@ -20,7 +17,7 @@ pub(crate) struct Tickets(Vec<RandomizedNonceKey>);
 impl Tickets {
     pub(super) fn new<'a>(secrets: impl Iterator<Item = &'a String>) -> Self {
         let derive = |secret: &String| {
-            let bytes = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), b"seqline tickets");
+            let bytes = derive_key(secret, "seqline tickets");
             RandomizedNonceKey::new(&AES_256_GCM, bytes.as_ref()).expect("SHA-256 gives 32 bytes")
         };
         Self(secrets.map(derive).collect())

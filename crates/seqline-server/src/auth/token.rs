@@ -14,7 +14,7 @@ const NOT_BEFORE_LEEWAY_MS: u64 = 60_000;
 
 pub(super) struct Verifier {
     secrets: Vec<DecodingKey>,
-    issuers: Vec<Trusted>,
+    pub(super) issuers: Vec<Trusted>,
 }
 
 impl Verifier {

@@ -1,12 +1,16 @@
 //! What a server can be set to, and its defaults. docs/configuration.md describes each setting.
 
+mod files;
 mod outside;
+mod push;
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use seqline_protocol::Pattern;
 
+pub use files::FileOptions;
 pub use outside::{Backend, Issuer, Pace, Patience, Webhook};
+pub use push::PushOptions;
 
 /// A server's settings. It has no `Debug`, so that its secrets can't end up in a log.
 #[derive(Clone)]
@@ -48,6 +52,10 @@ pub struct Config {
     pub tls_reload_interval: Duration,
     /// The UDP port.
     pub webtransport: WebTransport,
+    /// Attachments.
+    pub files: FileOptions,
+    /// Web Push.
+    pub push: PushOptions,
     /// What one client may cost.
     pub limits: Limits,
 }
@@ -74,6 +82,8 @@ impl Config {
             tls: Certificate::default(),
             tls_reload_interval: Duration::from_secs(5),
             webtransport: WebTransport::default(),
+            files: FileOptions::default(),
+            push: PushOptions::default(),
             limits: Limits::default(),
         }
     }
@@ -148,6 +158,8 @@ pub struct Limits {
     pub batch_messages: usize,
     /// Subscriptions on a connection.
     pub subscriptions: usize,
+    /// Connections of a node.
+    pub connections: usize,
     /// Connections of a user.
     pub connections_per_user: usize,
     /// A user's messages, over all connections and requests.
@@ -190,6 +202,7 @@ impl Default for Limits {
             frame_size: 1 << 20,
             batch_messages: 1000,
             subscriptions: 512,
+            connections: 100_000,
             connections_per_user: 128,
             sends_per_second: 100,
             send_burst: 1000,

@@ -15,6 +15,14 @@ use crate::{auth::Identity, node::Node, signal::Origin};
 /// A request, and what it holds of the connection's allowance until it is answered.
 type Waiting = (ClientFrame<Incoming>, usize);
 
+/// The lane of a request, unless it is about the connection itself.
+pub(super) fn lane_of(request: &Request<Incoming>) -> Option<Channel> {
+    match request {
+        Request::Visibility { .. } => Some(Channel::reserved("visibility")),
+        _ => request.channel().cloned(),
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Lanes {
     /// Only channels with a request waiting or running are here.

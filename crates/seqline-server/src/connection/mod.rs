@@ -1,5 +1,7 @@
 //! One client's connection, whatever carries its frames. It touches no socket: a transport feeds it and polls it.
 
+mod carrier;
+mod dispatch;
 mod exchange;
 mod heartbeat;
 mod lanes;
@@ -17,10 +19,11 @@ use std::{
 };
 
 use seqline_protocol::{
-    Channel, ClientFrame, Error, ErrorCode, Incoming, Reply, Request, Unreadable, Unsubscribed, UserId, Welcome,
+    Channel, ClientFrame, Error, ErrorCode, Incoming, Reply, Request, Unreadable, Unsubscribed, UserId,
 };
 use tokio::time::{self, Instant, Sleep};
 
+pub(crate) use carrier::Carrier;
 pub(crate) use exchange::Exchange;
 pub use output::{Close, Output};
 pub(crate) use output::{refuse, send};
@@ -29,16 +32,15 @@ use self::{
     heartbeat::{Beat, Heartbeat},
     lanes::Lanes,
     output::confirm,
-    requests::Done,
-    session::{Occasion, Session},
+    session::Session,
     subscriptions::Subscriptions,
     throttle::Throttle,
 };
 use crate::{
-    auth::{Action, Forwarded, Identity, judge, revoked_on},
+    auth::{Forwarded, Identity},
     hub::Bell,
     node::{Node, shutting_down},
-    presence::{self, Seat},
+    presence::Seat,
     signal::Origin,
 };
 
@@ -46,38 +48,6 @@ use crate::{
 const RESULT_BYTES: usize = 256;
 
 type Received = Result<ClientFrame<Incoming>, Unreadable>;
-
-/// What carries a connection, as far as the connection has to know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Carrier {
-    WebSocket,
-    /// A WebSocket of a stock Yjs client.
-    Yjs,
-    #[cfg(feature = "webtransport")]
-    WebTransport,
-    /// An HTTP request whose response stays open.
-    Stream,
-    /// An HTTP request that ends with its answers, or with news.
-    Poll,
-}
-
-impl Carrier {
-    /// As the SDK calls it.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::WebSocket => "websocket",
-            #[cfg(feature = "webtransport")]
-            Self::WebTransport => "webtransport",
-            Self::Yjs => "yjs",
-            Self::Stream => "sse",
-            Self::Poll => "poll",
-        }
-    }
-
-    fn is_request(self) -> bool {
-        matches!(self, Self::Stream | Self::Poll)
-    }
-}
 
 /// The server's side of a connection.
 ///
@@ -120,7 +90,7 @@ impl Connection {
 
     /// Whether the transport should read. It shouldn't while the client is ahead of its answers or its rate.
     pub fn wants_input(&self, output: &impl Output) -> bool {
-        output.room() > 0 && self.throttle.is_open() && !self.node.registry.is_stopping()
+        output.room() > 0 && self.throttle.is_open() && !self.is_stopping()
     }
 
     /// Notes a sign of life: any bytes read, or a full socket draining.
@@ -190,7 +160,7 @@ impl Connection {
     /// Starts the requests that came just before the client left, though nobody is there for their answers.
     pub(crate) fn hang_up(&mut self, output: &mut impl Output) {
         let now = Instant::now();
-        if self.check_access(now, output).is_ok() && !self.node.registry.is_stopping() {
+        if self.check_access(now, output).is_ok() && !self.is_stopping() {
             let _ = self.dispatch(&mut Context::from_waker(Waker::noop()), now, output);
         }
     }
@@ -222,7 +192,7 @@ impl Connection {
             Beat::Ping | Beat::Fine => {}
         }
 
-        let stopping = self.node.registry.is_stopping();
+        let stopping = self.is_stopping();
         loop {
             if !stopping {
                 self.dispatch(cx, now, output)?;
@@ -261,110 +231,7 @@ impl Connection {
         }
     }
 
-    /// Hands the inbox to the lanes, up to a barrier that has to wait, and starts what they can.
-    fn dispatch(&mut self, cx: &mut Context<'_>, now: Instant, output: &mut impl Output) -> Result<(), Unreadable> {
-        let is_barrier = |received: &Received| {
-            matches!(received, Ok(ClientFrame { request: Request::Hello(_) | Request::Auth { .. }, .. }))
-        };
-        loop {
-            if let Poll::Ready(signed_in) = self.session.poll(cx, &self.node, self.carrier) {
-                self.welcome(signed_in?, now, output)?;
-            }
-            if self.session.is_asking() {
-                return Ok(());
-            }
-            let next = self.inbox.pop_front_if(|(next, _)| self.lanes.is_idle() || !is_barrier(next));
-            let Some((received, held)) = next else { break };
-            let signed_in = self.session.identity().is_some();
-            let channel = received.as_ref().ok().and_then(|frame| frame.request.channel().cloned());
-            match (received, channel) {
-                (Ok(frame), Some(channel)) if signed_in => {
-                    self.lanes.push(channel, frame, held);
-                    continue;
-                }
-                (Ok(frame), _) => self.answer(frame, output)?,
-                (Err(unreadable), _) if signed_in => refuse(output, unreadable),
-                (Err(unreadable), _) => return Err(unreadable),
-            }
-            self.throttle.release(held);
-        }
-        if self.inbox.is_empty() {
-            self.inbox.shrink_to(0);
-        }
-        if let Some(identity) = self.session.identity().filter(|_| output.room() > 0) {
-            self.lanes.start(&self.node, identity, self.session.origin());
-        }
-        Ok(())
-    }
-
-    /// Answers a frame that is about the connection itself, or begins to.
-    fn answer(&mut self, frame: ClientFrame<Incoming>, output: &mut impl Output) -> Result<(), Unreadable> {
-        let ClientFrame { request, reference } = frame;
-        let bad = |reference, message| Unreadable {
-            reference,
-            channel: None,
-            error: Error::new(ErrorCode::BadRequest, message),
-        };
-        match (request, self.session.identity().is_some()) {
-            (Request::Ping, _) => confirm(output, reference, Reply::Pong),
-            (Request::Hello(hello), false) => self.session.hello(&self.node, hello, reference, self.carrier),
-            (_, false) => return Err(bad(reference, "the first frame must be `hello`")),
-            (Request::Auth { token }, true) => self.session.auth(&self.node, token, reference),
-            (_, true) => refuse(output, bad(reference, "`hello` comes once; use `auth` for a new token")),
-        }
-        Ok(())
-    }
-
-    fn welcome(
-        &mut self,
-        (occasion, welcome): (Occasion, Welcome),
-        now: Instant,
-        output: &mut impl Output,
-    ) -> Result<(), Unreadable> {
-        if let (Occasion::Hello(reference), Some(user)) = (&occasion, &welcome.user) {
-            let address = |error| Unreadable { reference: reference.clone(), channel: None, error };
-            self.throttle.charge(&self.node.meters, user, now).map_err(address)?;
-        }
-        if let Occasion::Hello(reference) | Occasion::Auth(reference) = occasion {
-            confirm(output, reference, Reply::Welcome(welcome));
-        }
-        self.drop_where(output, |node, identity, channel| judge(node, identity, Action::Subscribe, channel).is_err());
-        // A revocation that came before the connection was listed as its user's has woken nobody.
-        Ok(self.check_access(now, output)?)
-    }
-
-    fn finish(&mut self, done: Done, output: &mut impl Output) {
-        match done {
-            Done::Answers(frames) => frames.iter().for_each(|frame| output.frame(&frame.encode())),
-            Done::Encoded(frames) => frames.iter().for_each(|frame| output.frame(frame)),
-            Done::Unsubscribe(reference, channel) => {
-                let seat = self.subscriptions.remove(&channel, &self.bell);
-                // A poll unsubscribes only so that it won't be held, and its client goes on in the next request.
-                seat.filter(|_| self.carrier != Carrier::Poll).into_iter().for_each(Seat::leave);
-                confirm(output, reference, Reply::Unsubscribed(Unsubscribed { channel, reason: None }));
-            }
-            Done::Subscribe { reference, after, opened, allowed } => {
-                let answer = opened.answer.clone();
-                let user = self.session.identity().and_then(|identity| identity.user());
-                if user.is_some_and(|user| self.node.revocations.since(user, Some(&answer.channel), allowed)) {
-                    let error = revoked_on(&answer.channel);
-                    return refuse(output, Unreadable { reference, channel: Some(answer.channel), error });
-                }
-                let resumes = answer.reset.is_none() && after == Some(answer.cursor.into());
-                let origin = self.session.origin();
-                let enter = || presence::enter(&self.node, self.session.identity()?, origin, &answer.channel);
-                match self.subscriptions.insert(
-                    opened,
-                    origin,
-                    enter,
-                    &self.bell,
-                    self.node.config.limits.subscriptions,
-                ) {
-                    Ok(()) if resumes => confirm(output, reference, Reply::Subscribed(answer)),
-                    Ok(()) => send(output, reference, Reply::Subscribed(answer)),
-                    Err(error) => refuse(output, Unreadable { reference, channel: Some(answer.channel), error }),
-                }
-            }
-        }
+    fn is_stopping(&self) -> bool {
+        self.node.registry.is_stopping() || self.bell.is_evicted()
     }
 }

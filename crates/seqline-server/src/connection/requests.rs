@@ -81,6 +81,14 @@ pub(super) fn run(
             frames_or_error(reference, channel, frame.map(|frame| vec![frame]))
         }
         .boxed(),
+        Request::Visibility { page, visible } => async move {
+            let reply = match node.push.report(&identity, &page, visible).await {
+                Ok(lease) => Reply::Visibility(lease),
+                Err(error) => Reply::Error(Refusal { channel: None, error }),
+            };
+            Done::Answers(vec![ServerFrame { reply, reference }])
+        }
+        .boxed(),
         _ => ready(Done::Unsubscribe(reference, channel)).boxed(),
     })
 }
@@ -96,7 +104,7 @@ fn publish_together(
     for ClientFrame { request, reference } in frames {
         if let Request::Publish { messages, .. } = request {
             shares.push((reference, messages.len()));
-            submissions.extend(messages.into_iter().map(|message| Submission { message, from: None }));
+            submissions.extend(messages.into_iter().map(|message| Submission { message, from: None, notify: None }));
         }
     }
     publish(node, identity, channel.clone(), submissions).map(move |results| {

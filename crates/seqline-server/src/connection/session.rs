@@ -172,10 +172,14 @@ impl Session {
         })
     }
 
-    /// Counts the connection as one of its user's, unless it is counted already.
+    /// Counts the connection as one of the node's and of its user's, unless it is counted already.
     pub(super) fn take_place(&mut self, node: &Node) -> Result<(), Error> {
         let State::SignedIn { identity, .. } = &self.state else { return Ok(()) };
-        identity.user().map_or(Ok(()), |user| self.registration.count_as(user, node.config.limits.connections_per_user))
+        let taken = self.registration.take_place(identity, &node.config.limits);
+        if taken.as_ref().is_err_and(|error| error.code == ErrorCode::Overloaded) {
+            node.metrics.shed.inc();
+        }
+        taken
     }
 
     fn ask(&mut self, node: &Arc<Node>, occasion: Occasion, credential: Credential) {
@@ -213,6 +217,7 @@ impl Session {
                 frame_bytes: limits.frame_size,
                 batch_messages: limits.batch_messages,
                 subscriptions: limits.subscriptions,
+                file_bytes: node.config.files.max_size,
             },
         };
         let expires = life_ms.map(|life| Instant::now() + Duration::from_millis(life));

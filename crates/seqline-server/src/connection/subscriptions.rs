@@ -97,7 +97,11 @@ impl Subscriptions {
         loop {
             self.read(cx, hub, output);
             let Some(slot) = self.ready.pop_front_if(|_| output.room() > 0) else { return };
-            match self.slots[slot].deliver(TURN_BYTES.min(output.room()), output) {
+            let (progress, count) = self.slots[slot].deliver(TURN_BYTES.min(output.room()), output);
+            if count > 0 {
+                hub.metrics.deliveries.inc_by(count);
+            }
+            match progress {
                 Progress::Waiting => {}
                 Progress::More => self.ready.push_back(slot),
                 Progress::OffRing => self.off_ring.push_back(slot),
@@ -114,7 +118,7 @@ impl Subscriptions {
             let Some((slot, read)) = &mut self.reading else { return };
             let Poll::Ready(found) = read.poll_unpin(cx) else { return };
             if let Some(found) = found {
-                self.slots[*slot].apply(found, output);
+                self.slots[*slot].apply(found, hub, output);
             }
             self.ready.push_back(*slot);
             self.reading = None;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use seqline_protocol::{Channel, Cursor, Data, Error, ErrorCode, Message, MessageId, Outgoing, UserId};
-use seqline_store::{Batch, Draft, Intent, Outcome, Query, Start, Store, StoreError};
+use seqline_protocol::{Channel, Cursor, Error, ErrorCode, Message, UserId};
+use seqline_store::{Batch, Outcome, Query, Start, Store, StoreError};
 use serde::{Deserialize, Serialize};
 
 use super::replica::{Replica, malformed};
-use crate::node::unavailable;
+use crate::{node::unavailable, own_log};
 
 /// A snapshot is due when the entries behind the last one cost this much, and a quarter of that one's size.
 const LEAST_TAIL: usize = 64 << 10;
@@ -190,13 +190,8 @@ impl Follower {
     }
 
     async fn append(&self, entry: &Entry, from: Option<UserId>) -> Result<Cursor, StoreError> {
-        let id = MessageId::generate(self.store.clock().now_ms(), &mut fastrand::Rng::new());
-        let message = Outgoing { id, data: Data::encode(entry).expect("an entry is JSON"), first_sent: None };
-        let batch = Batch {
-            channel: self.channel.clone(),
-            sender: None,
-            drafts: vec![Draft { message, from, intent: Intent::Store }],
-        };
+        let drafts = vec![own_log::draft(self.store.clock().now_ms(), entry, from)];
+        let batch = Batch { channel: self.channel.clone(), sender: None, drafts };
         match self.store.append(batch).await?[0] {
             Outcome::Stored(record) | Outcome::Duplicate(record) => Ok(record.cursor),
             _ => Err(StoreError("a new id was taken".into())),

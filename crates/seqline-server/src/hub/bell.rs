@@ -15,6 +15,7 @@ pub(crate) struct Bell {
     rung: Mutex<Vec<usize>>,
     waker: AtomicWaker,
     dismissed: AtomicBool,
+    evicted: AtomicBool,
 }
 
 impl Bell {
@@ -36,6 +37,16 @@ impl Bell {
 
     pub(crate) fn is_dismissed(&self) -> bool {
         self.dismissed.load(Ordering::Acquire)
+    }
+
+    /// Tells the connection to finish what it has begun, and then to end.
+    pub(crate) fn evict(&self) {
+        self.evicted.store(true, Ordering::Release);
+        self.wake();
+    }
+
+    pub(crate) fn is_evicted(&self) -> bool {
+        self.evicted.load(Ordering::Acquire)
     }
 
     /// Has the next ring wake this task. Call it before looking at what it may announce.

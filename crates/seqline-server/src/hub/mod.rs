@@ -22,7 +22,7 @@ pub(crate) use bell::Bell;
 pub(crate) use subscription::{CatchUp, Opened, Progress, Subscription};
 
 use self::{feed::Feed, run::Run};
-use crate::{Limits, presence::List, signal::Origin};
+use crate::{Limits, metrics::Metrics, presence::List, signal::Origin};
 
 /// Feeds that housekeeping handles before it lets other work run.
 const CHUNK: usize = 512;
@@ -30,6 +30,7 @@ const CHUNK: usize = 512;
 pub(crate) struct Hub {
     store: Arc<dyn Store>,
     limits: Limits,
+    pub(crate) metrics: Arc<Metrics>,
     /// The channels that have subscribers, or had them a moment ago.
     feeds: RwLock<IndexMap<Channel, Arc<Feed>>>,
     suspects: Mutex<IndexSet<Channel>>,
@@ -37,8 +38,9 @@ pub(crate) struct Hub {
 }
 
 impl Hub {
-    pub(crate) fn new(store: Arc<dyn Store>, limits: Limits) -> Arc<Self> {
-        Arc::new(Self { store, limits, feeds: RwLock::default(), suspects: Mutex::default(), suspected: Notify::new() })
+    pub(crate) fn new(store: Arc<dyn Store>, limits: Limits, metrics: Arc<Metrics>) -> Arc<Self> {
+        let (feeds, suspects, suspected) = Default::default();
+        Arc::new(Self { store, limits, metrics, feeds, suspects, suspected })
     }
 
     /// Drops a deleted channel's frames, so that nobody who is behind still gets them.

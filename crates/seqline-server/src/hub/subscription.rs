@@ -74,6 +74,10 @@ impl Hub {
                 (cursor, head, Some(lost.reason))
             }
         };
+        if matches!(after, Some(After::Cursor(_))) {
+            self.metrics.resumes.inc();
+            self.metrics.lag.observe((head.seq() - cursor.seq()) as f64);
+        }
         Ok(Opened {
             answer: Subscribed { channel, cursor, head, reset },
             feed,
@@ -106,6 +110,7 @@ impl Hub {
 
     /// The cursor from which a subscription goes on after a reset, and the head.
     async fn restart(&self, feed: &Feed, lost: Lost, fallback: Fallback) -> Result<(Cursor, Cursor), StoreError> {
+        self.metrics.reset(lost.reason).inc();
         let Bounds { head, floor } = lost.bounds;
         let near = fallback.max_behind.is_none_or(|bound| head.seq() - floor.seq() <= bound);
         let Some(last) = fallback.last else {
@@ -126,6 +131,7 @@ impl Hub {
         // A first load begins `last` behind, which must not count against it.
         match within(read, fallback.max_behind.map(|bound| bound.saturating_add(fallback.last.unwrap_or(0)))) {
             Ok(slice) => {
+                self.metrics.lag.observe((slice.bounds.head.seq() - cursor.seq()) as f64);
                 let page = Arc::new(Run::encode(slice.previous, slice.messages));
                 feed.shelve(page.clone(), erasures);
                 Ok(Found::Page(page))
@@ -158,9 +164,10 @@ impl Subscription {
         &self.feed.channel
     }
 
-    /// Writes about `budget` bytes of messages.
-    pub(crate) fn deliver(&mut self, budget: usize, output: &mut impl Output) -> Progress {
-        self.feed.deliver(&mut self.reader, budget, output)
+    /// Writes about `budget` bytes of messages, and says how many that were.
+    pub(crate) fn deliver(&mut self, budget: usize, output: &mut impl Output) -> (Progress, u64) {
+        let before = self.reader.cursor.seq();
+        (self.feed.deliver(&mut self.reader, budget, output), self.reader.cursor.seq() - before)
     }
 
     /// Asks the store what follows the cursor, which must not move until the answer is applied.
@@ -170,10 +177,13 @@ impl Subscription {
         async move { Ok(CatchUp { found: hub.find_next(&feed, cursor, fallback).await?, doubts }) }
     }
 
-    pub(crate) fn apply(&mut self, CatchUp { found, doubts }: CatchUp, output: &mut impl Output) {
+    pub(crate) fn apply(&mut self, CatchUp { found, doubts }: CatchUp, hub: &Hub, output: &mut impl Output) {
         self.reader.cursor = match found {
             Found::Served => return,
-            Found::Page(page) => page.write_after(self.reader.cursor, usize::MAX, output),
+            Found::Page(page) => {
+                hub.metrics.deliveries.inc_by(page.head().seq() - self.reader.cursor.seq());
+                page.write_after(self.reader.cursor, usize::MAX, output)
+            }
             Found::Reset(reason, cursor) => {
                 send(output, None, Reply::Reset(Reset { channel: self.channel().clone(), reason, cursor }));
                 cursor

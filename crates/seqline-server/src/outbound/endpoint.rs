@@ -9,7 +9,7 @@ use reqwest::Url;
 pub struct Endpoint(Url);
 
 impl Endpoint {
-    pub(super) fn url(&self) -> Url {
+    pub(crate) fn url(&self) -> Url {
         self.0.clone()
     }
 }

@@ -6,6 +6,7 @@ mod signing;
 
 use std::{
     error::Error,
+    fmt::Display,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     sync::OnceLock,
     time::{Duration, SystemTime},
@@ -14,14 +15,14 @@ use std::{
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use reqwest::{Client, Response, redirect};
-use seqline_retry::Verdict;
+use reqwest::{Client, ClientBuilder, Response, redirect};
+use seqline_retry::{Breaker, BreakerState, Verdict};
 use tokio::time::Instant;
 
 pub use endpoint::Endpoint;
-pub(crate) use service::Service;
+pub(crate) use service::{Service, parse};
 pub use signing::SigningSecret;
-pub(crate) use signing::{random_id, stable_id};
+pub(crate) use signing::{digest_of, random_id, stable_id};
 
 /// The most of an answer that is read.
 const ANSWER_BYTES: usize = 2 << 20;
@@ -37,8 +38,12 @@ pub(crate) struct Target {
     timeout: Duration,
     /// Made at the first call, since reading the system's certificates takes time and memory.
     client: OnceLock<reqwest::Result<Client>>,
-    complaint: Mutex<Option<(String, Instant)>>,
+    complaints: Complaints,
 }
+
+/// Keeps a service's faults from filling the log.
+#[derive(Default)]
+pub(crate) struct Complaints(Mutex<Option<(String, Instant)>>);
 
 /// What is sent. A repeat has the same id, and a new time and signature.
 #[derive(Clone, Default)]
@@ -77,12 +82,12 @@ pub(crate) enum Kind {
 
 impl Target {
     pub(crate) fn new(role: &'static str, endpoint: Endpoint, secrets: Vec<SigningSecret>, timeout: Duration) -> Self {
-        Self { role, endpoint, secrets, timeout, client: OnceLock::new(), complaint: Mutex::default() }
+        Self { role, endpoint, secrets, timeout, client: OnceLock::new(), complaints: Complaints::default() }
     }
 
     /// Makes one attempt, and gives the answer whatever its status.
     pub(crate) async fn send(&self, call: Call) -> Result<Response, Fault> {
-        let client = self.client.get_or_init(|| client(self.timeout)).as_ref().map_err(Fault::of)?;
+        let client = self.client.get_or_init(|| client(self.timeout, |builder| builder)).as_ref().map_err(Fault::of)?;
         let method = if call.body.is_some() { Method::POST } else { Method::GET };
         let mut request = client.request(method, self.endpoint.url()).headers(call.headers);
         if let Some(body) = call.body {
@@ -93,29 +98,44 @@ impl Target {
     }
 
     pub(crate) fn complain(&self, cause: &str) {
-        let mut last = self.complaint.lock();
+        self.complaints.failed(format_args!("the {} at {}", self.role, self.endpoint), cause);
+    }
+
+    pub(crate) fn worked(&self) {
+        self.complaints.worked(format_args!("the {} at {}", self.role, self.endpoint));
+    }
+}
+
+impl Complaints {
+    pub(crate) fn failed(&self, who: impl Display, cause: &str) {
+        let mut last = self.0.lock();
         if last
             .as_ref()
             .is_none_or(|(said, at)| at.elapsed() >= if said == cause { LOG_INTERVAL } else { LOG_INTERVAL / 100 })
         {
-            tracing::warn!("the {} at {} failed: {cause}", self.role, self.endpoint);
+            tracing::warn!("{who} failed: {cause}");
             *last = Some((cause.to_owned(), Instant::now()));
         }
     }
 
-    pub(crate) fn worked(&self) {
-        let mut last = self.complaint.lock();
+    pub(crate) fn worked(&self, who: impl Display) {
+        let mut last = self.0.lock();
         // A service that fails only some calls must not fill the log with good news either.
         if last.take_if(|(_, at)| at.elapsed() >= LOG_INTERVAL / 10).is_some() {
-            tracing::info!("the {} at {} works again", self.role, self.endpoint);
+            tracing::info!("{who} works again");
         }
     }
 }
 
-fn client(timeout: Duration) -> reqwest::Result<Client> {
+/// Whether the breaker lets all calls through.
+pub(crate) fn is_closed(breaker: &Breaker) -> bool {
+    breaker.state(Instant::now().into_std()) == BreakerState::Closed
+}
+
+pub(crate) fn client(timeout: Duration, adapt: fn(ClientBuilder) -> ClientBuilder) -> reqwest::Result<Client> {
     let builder = || {
         let name = concat!("seqline/", env!("CARGO_PKG_VERSION"));
-        Client::builder().user_agent(name).redirect(redirect::Policy::none()).no_proxy().timeout(timeout)
+        adapt(Client::builder().user_agent(name).redirect(redirect::Policy::none()).no_proxy().timeout(timeout))
     };
     // A system with no certificates can still make plain calls.
     builder().build().or_else(|_| builder().tls_certs_only([]).build())
@@ -153,7 +173,7 @@ impl Fault {
         }
     }
 
-    fn of(error: &reqwest::Error) -> Self {
+    pub(crate) fn of(error: &reqwest::Error) -> Self {
         let root = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last();
         let cause = match root {
             Some(root) if !error.is_timeout() => root.to_string(),

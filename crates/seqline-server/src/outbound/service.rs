@@ -50,6 +50,11 @@ impl Service {
         Self::new(url.clone().map(|url| Target::new(role, url, secrets.clone(), patience.timeout)), *patience)
     }
 
+    /// Whether its breaker is open, if there is anybody to ask.
+    pub(crate) fn is_spared(&self) -> Option<bool> {
+        self.target.as_ref().map(|_| !super::is_closed(&self.breaker))
+    }
+
     /// Asks, and has `read` make sense of the JSON of the answer. Whatever goes wrong, the client is told to try again.
     ///
     /// With `if_unauthorized`, a 401 is an answer too.
@@ -117,7 +122,7 @@ impl Service {
 }
 
 /// The error shows none of the answer, which may be anybody's data.
-fn parse<Json: DeserializeOwned>(body: &[u8]) -> Result<Json, String> {
+pub(crate) fn parse<Json: DeserializeOwned>(body: &[u8]) -> Result<Json, String> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
     serde_json::from_slice(body).map_err(|error| match body.first() {
         None => "its answer is empty".into(),

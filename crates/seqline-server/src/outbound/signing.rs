@@ -30,8 +30,13 @@ pub(crate) fn random_id() -> String {
 
 /// The same id for the same facts, on any node. No text of a user's shows in it.
 pub(crate) fn stable_id(facts: &impl serde::Serialize) -> String {
+    format!("msg_{:032x}", digest_of(facts))
+}
+
+/// Stored ids are made from this, so it can never change.
+pub(crate) fn digest_of(facts: &impl serde::Serialize) -> u128 {
     let digest = digest::digest(&digest::SHA256, &serde_json::to_vec(facts).expect("facts have only string keys"));
-    format!("msg_{:032x}", u128::from_be_bytes(*digest.as_ref().first_chunk().expect("SHA-256 gives 32 bytes")))
+    u128::from_be_bytes(*digest.as_ref().first_chunk().expect("SHA-256 gives 32 bytes"))
 }
 
 pub(super) fn headers(secrets: &[SigningSecret], id: &str, body: &[u8], now: SystemTime) -> HeaderMap {

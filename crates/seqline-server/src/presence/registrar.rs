@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use seqline_protocol::{Channel, Data, MessageId, Outgoing, UserId};
-use seqline_store::{Batch, Draft, Hold, Intent, StoreError, reserved};
+use seqline_protocol::{Channel, UserId};
+use seqline_store::{Batch, Draft, Hold, StoreError, reserved};
 use tokio::time::{Instant, sleep};
 
 use super::{
     BATCH, READS_AT_ONCE, announce,
     rows::{self, Key, NodeId},
 };
-use crate::node::Node;
+use crate::{node::Node, own_log};
 
 /// All channels are looked at once in this many grace periods, in case a hint was lost.
 const SURVEY_EVERY: u32 = 4;
@@ -90,7 +90,5 @@ async fn register(node: &Node, channel: Channel) -> Result<(), StoreError> {
 }
 
 fn event(node: &Node, user: &UserId, name: &str) -> Draft {
-    let id = MessageId::generate(node.clock.now_ms(), &mut fastrand::Rng::new());
-    let message = Outgoing { id, data: Data::encode(name).expect("text is JSON"), first_sent: None };
-    Draft { message, from: Some(user.clone()), intent: Intent::Store }
+    own_log::draft(node.clock.now_ms(), name, Some(user.clone()))
 }

@@ -5,22 +5,26 @@ mod review;
 use std::sync::Arc;
 
 use futures_util::{
-    FutureExt, TryFutureExt,
+    FutureExt,
     future::{Either, ready},
 };
-use seqline_protocol::{Channel, Error, ErrorCode, Incoming, Malformed, MessageId, PublishResult, Receipt, UserId};
+use seqline_protocol::{
+    Channel, Error, ErrorCode, Incoming, Malformed, MessageId, Notify, PublishResult, Receipt, UserId,
+};
 use seqline_store::{Batch, Draft, Intent, Outcome};
 use tokio::time::Instant;
 
 use crate::{
     auth::{Action, Identity, Verdict, judge},
     node::{Node, unavailable},
+    push,
 };
 
-/// A message, and the user that the backend says it is from.
+/// A message, and what only the backend may add to it.
 pub(crate) struct Submission {
     pub(crate) message: Incoming,
     pub(crate) from: Option<UserId>,
+    pub(crate) notify: Option<Box<Notify>>,
 }
 
 /// A message's place in the results.
@@ -43,7 +47,7 @@ pub(crate) fn publish(
     let held = sender.and_then(|user| node.meters.admit_sends(user, count, Instant::now()).err());
 
     let (mut slots, mut drafts, mut refusals) = (Vec::with_capacity(count), Vec::with_capacity(count), Vec::new());
-    for (index, Submission { message, from }) in submissions.into_iter().enumerate() {
+    for (index, Submission { message, from, notify }) in submissions.into_iter().enumerate() {
         slots.push(match (message, &held, &permission) {
             (message, Some((admitted, error)), _) if index >= *admitted => failed(message, error),
             (Err(Malformed { id, error }), ..) => Slot::Settled(PublishResult::Failed { id, error }),
@@ -53,7 +57,8 @@ pub(crate) fn publish(
                 let fits = |_| message.data.check(limits.message_size, limits.message_depth);
                 let (id, refusal) = (message.id.clone(), permission.clone().and_then(fits).err());
                 let intent = if refusal.is_some() { Intent::LookUp } else { Intent::Store };
-                drafts.push(Draft { message, from: sender.cloned().or(from), intent });
+                let note = notify.and_then(|notify| push::note(*notify));
+                drafts.push(Draft { message, from: sender.cloned().or(from), intent, note });
                 refusals.push(refusal);
                 Slot::Asked(id)
             }
@@ -64,15 +69,30 @@ pub(crate) fn publish(
     let stored = match permission {
         _ if batch.drafts.is_empty() => Either::Left(ready(Ok((Vec::new(), refusals))).boxed()),
         Ok(Verdict::Ask) => Either::Left(review_and_append(node.clone(), batch, refusals).boxed()),
-        _ => Either::Right(node.store.append(batch).map(|outcomes| Ok((outcomes.map_err(unavailable)?, refusals)))),
+        _ => Either::Right(append(node, batch).map(|outcomes| Ok((outcomes?, refusals)))),
     };
-    stored.map_ok(|(outcomes, refusals)| {
+    let metrics = node.metrics.clone();
+    stored.map(move |stored| {
+        let (outcomes, refusals) = stored.inspect_err(|_| _ = metrics.publish_errors.inc_by(count as u64))?;
         let mut fates = outcomes.into_iter().zip(refusals);
         let settle = |slot| match slot {
             Slot::Settled(result) => result,
             Slot::Asked(id) => result(id, fates.next().expect("a store answers every draft")),
         };
-        slots.into_iter().map(settle).collect()
+        let results: Vec<_> = slots.into_iter().map(settle).collect();
+        metrics.published(&results);
+        Ok(results)
+    })
+}
+
+fn append(node: &Arc<Node>, batch: Batch) -> impl Future<Output = Result<Vec<Outcome>, Error>> + use<> {
+    let noted = batch.drafts.iter().any(|draft| draft.note.is_some()).then(|| batch.channel.clone());
+    let (node, began) = (node.clone(), Instant::now());
+    node.store.append(batch).map(move |outcomes| {
+        node.metrics.commit.observe(began.elapsed().as_secs_f64());
+        // After a failure too, since the write may have landed.
+        noted.iter().for_each(|channel| node.push.hint(channel));
+        outcomes.map_err(unavailable)
     })
 }
 
@@ -82,7 +102,7 @@ async fn review_and_append(
     mut refusals: Vec<Option<Error>>,
 ) -> Result<(Vec<Outcome>, Vec<Option<Error>>), Error> {
     review::review(&node, &mut batch, &mut refusals).await?;
-    Ok((node.store.append(batch).await.map_err(unavailable)?, refusals))
+    Ok((append(&node, batch).await?, refusals))
 }
 
 /// The id of a message, as a failed result gives it.

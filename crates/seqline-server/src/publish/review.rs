@@ -1,6 +1,6 @@
 //! Has the backend accept, rewrite or reject a user's messages before they are stored.
 
-use seqline_protocol::{Data, Error, ErrorCode, MessageId};
+use seqline_protocol::{Data, Error, ErrorCode, MessageId, Notify};
 use seqline_store::{Batch, Draft, Intent, Outcome};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -8,6 +8,7 @@ use crate::{
     auth::unless_revoked,
     node::{Node, unavailable},
     outbound::{Call, stable_id, subject},
+    push,
 };
 
 #[derive(Serialize)]
@@ -35,6 +36,7 @@ struct Decision {
     #[serde(default, deserialize_with = "even_if_null")]
     data: Option<Data>,
     reason: Option<String>,
+    notify: Option<Notify>,
 }
 
 fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Data>, D::Error> {
@@ -69,13 +71,17 @@ pub(super) async fn review(node: &Node, batch: &mut Batch, refusals: &mut [Optio
     };
     let (count, limits) = (new.len(), &node.config.limits);
     let read = |Reply { results }| match results.len() {
-        given if given == count => Ok(results),
+        given if given == count => {
+            let checked = results.iter().flat_map(|result| &result.notify).try_for_each(Notify::check);
+            checked.map(|()| results).map_err(|error| error.message)
+        }
         given => Err(format!("its answer has {given} results for {count} messages")),
     };
 
     let asking = node.reviews.ask(call, None, read);
     let decisions = unless_revoked(node, batch.sender.as_ref(), &batch.channel, asking).await?;
-    for ((draft, refusal), decision) in new.into_iter().zip(decisions) {
+    for ((draft, refusal), mut decision) in new.into_iter().zip(decisions) {
+        draft.note = decision.notify.take().and_then(push::note);
         let intent = match decision {
             Decision { allow: true, data: None, .. } => Ok(Intent::Store),
             Decision { allow: true, data: Some(data), .. } => {

@@ -9,11 +9,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use seqline_retry::{Breaker, BreakerState, Permit};
+use seqline_retry::{Breaker, Permit};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::{Instant, sleep, sleep_until, timeout},
 };
+
+use crate::outbound::is_closed;
 
 /// Requests at a time, for each kind of attempt. Repeats that hang thus hold up nothing new.
 const AT_ONCE: usize = 4;
@@ -75,13 +77,13 @@ impl Gate {
             Err(_) if attempt == Attempt::Stuck => acquire(own).await,
             Err(_) => tokio::select! { turn = acquire(own) => turn, turn = acquire(&self.spare) => turn },
         };
-        let is_closed = || self.breaker.state(Instant::now().into_std()) == BreakerState::Closed;
         loop {
             let until = *self.paused_until.lock();
             if Instant::now() < until {
                 sleep_until(until).await;
             }
-            let trial = if is_closed() { None } else { Some(acquire(&self.trial).await).filter(|_| !is_closed()) };
+            let trial =
+                if self.is_closed() { None } else { Some(acquire(&self.trial).await).filter(|_| !self.is_closed()) };
             match self.breaker.admit(Instant::now().into_std()) {
                 Ok(permit) => return Pass { permit, turn, trial },
                 Err(open) => {
@@ -90,6 +92,11 @@ impl Gate {
                 }
             }
         }
+    }
+
+    /// Whether the breaker lets all through.
+    pub(super) fn is_closed(&self) -> bool {
+        is_closed(&self.breaker)
     }
 
     /// Reports whether a request has shown the endpoint to be healthy, if it has shown anything. Gives its turn back.

@@ -10,19 +10,19 @@ mod inbox;
 mod lanes;
 mod parcel;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::{Arc, Weak};
 
 use futures_util::future::join_all;
-use seqline_protocol::{Channel, Cursor, Message};
-use seqline_store::{Hold, Store, Tap, reserved::UNREAD};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use parking_lot::Mutex;
+use seqline_protocol::{Bounds, Channel, Cursor, Message};
+use seqline_store::{Store, StoreError, Tap, reserved::UNREAD};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use self::{delivery::Delivery, inbox::Inbox};
-use crate::{Pace, Webhook, outbound::Target};
+use crate::{Pace, Webhook, lease::Lease, outbound::Target};
 
-/// Claims made in the time of one lease.
-const CLAIMS_PER_LEASE: u32 = 5;
+const CHANNELS_AT_ONCE: usize = 512;
 
 pub(crate) struct Webhooks(Vec<Arc<Hook>>);
 
@@ -32,6 +32,16 @@ struct Hook {
     target: Target,
     store: Arc<dyn Store>,
     inbox: Inbox,
+    /// Lives while this node delivers.
+    delivery: Mutex<Weak<Delivery>>,
+}
+
+/// How a webhook that this node delivers is doing.
+pub(crate) struct Health {
+    pub(crate) name: String,
+    pub(crate) is_breaker_open: bool,
+    /// Unknown while the store is away.
+    pub(crate) backlog: Option<u64>,
 }
 
 impl Webhooks {
@@ -42,7 +52,14 @@ impl Webhooks {
         let hook = |webhook: &Webhook, tap| {
             let Webhook { url, secrets, pace, .. } = webhook.clone();
             let target = Target::new("webhook", url, secrets, pace.timeout);
-            Arc::new(Hook { tap, pace, target, store: store.clone(), inbox: Inbox::default() })
+            Arc::new(Hook {
+                tap,
+                pace,
+                target,
+                store: store.clone(),
+                inbox: Inbox::default(),
+                delivery: Mutex::default(),
+            })
         };
         Self(
             webhooks.iter().flat_map(|webhook| webhook.taps().into_iter().map(move |tap| hook(webhook, tap))).collect(),
@@ -63,6 +80,14 @@ impl Webhooks {
         }
     }
 
+    pub(crate) async fn health(&self) -> Vec<Health> {
+        let of = async |hook: &Arc<Hook>| {
+            let is_breaker_open = !hook.delivery.lock().upgrade()?.gate.is_closed();
+            Some(Health { name: hook.tap.name.clone(), is_breaker_open, backlog: hook.backlog().await.ok() })
+        };
+        join_all(self.0.iter().map(of)).await.into_iter().flatten().collect()
+    }
+
     /// Delivers until `stop` is cancelled, and then saves the positions.
     pub(crate) async fn run(&self, stop: &CancellationToken) {
         join_all(self.0.iter().map(|hook| tokio::spawn(hook.clone().run(stop.clone())))).await;
@@ -71,48 +96,31 @@ impl Webhooks {
 
 impl Hook {
     async fn run(self: Arc<Self>, stop: CancellationToken) {
-        while let Some(until) = stop.run_until_cancelled(self.gain()).await {
+        let lease = Lease { store: &*self.store, job: format!("webhook:{}", self.tap.name), term: self.pace.lease };
+        while let Some(until) = stop.run_until_cancelled(lease.gain()).await {
             let delivery = Delivery::begin(self.clone());
+            *self.delivery.lock() = Arc::downgrade(&delivery);
             tokio::select! {
                 () = delivery.run() => {}
-                () = self.keep(until) => {}
+                () = lease.keep(until) => {}
                 () = stop.cancelled() => {}
             }
             let _ = timeout(self.pace.lease, delivery.end()).await;
         }
-        let _ = timeout(self.pace.lease, self.claim(Duration::ZERO)).await;
+        lease.release().await;
     }
 
-    /// Waits for the lease, and says how long it surely lasts.
-    async fn gain(&self) -> Instant {
-        loop {
-            let until = Instant::now() + self.pace.lease;
-            if self.claim(self.pace.lease).await.is_ok_and(|hold| hold != Hold::Denied) {
-                return until;
-            }
-            sleep(self.pace.lease / CLAIMS_PER_LEASE).await;
-        }
-    }
-
-    /// Renews the lease, and returns as soon as another node may have it.
-    async fn keep(&self, mut until: Instant) {
-        if !self.store.is_shared() {
-            return std::future::pending().await;
-        }
-        loop {
-            let renew = async {
-                sleep(self.pace.lease / CLAIMS_PER_LEASE).await;
-                (Instant::now() + self.pace.lease, self.claim(self.pace.lease).await)
-            };
-            match timeout_at(until, renew).await {
-                Ok((later, Ok(Hold::Kept))) => until = later,
-                Ok((_, Err(_))) => {}
-                _ => return,
+    /// The messages past its saved positions.
+    async fn backlog(&self) -> Result<u64, StoreError> {
+        let mut positions = self.store.backlog(&self.tap.name, None).await?;
+        positions.retain(|(channel, _)| self.tap.reads(channel));
+        let mut count = 0;
+        for positions in positions.chunks(CHANNELS_AT_ONCE) {
+            let bounds = self.store.bounds(positions.iter().map(|(channel, _)| channel.clone()).collect()).await?;
+            for ((_, cursor), Bounds { head, floor }) in positions.iter().zip(bounds) {
+                count += head.seq().saturating_sub(cursor.seq().max(floor.seq()));
             }
         }
-    }
-
-    fn claim(&self, term: Duration) -> seqline_store::Pending<Hold> {
-        self.store.claim(&format!("webhook:{}", self.tap.name), term)
+        Ok(count)
     }
 }

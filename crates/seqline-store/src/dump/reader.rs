@@ -71,7 +71,8 @@ impl<R: BufRead> DumpReader<R> {
             }));
         }
         // Serde's own message may quote a user's data.
-        let line = serde_json::from_slice::<Line>(&[b"{", rest].concat()).map_err(|_| "this is no line of a dump".into());
+        let line =
+            serde_json::from_slice::<Line>(&[b"{", rest].concat()).map_err(|_| "this is no line of a dump".into());
         let item = line.and_then(|line| line.into_item(&mut self.open)).map_err(|problem| self.refuse(&problem))?;
         if item.is_none() && self.advance()? {
             return Err(self.refuse("there is more after the dump's end"));

@@ -105,9 +105,8 @@ async fn set_format(shared: &Shared, value: &str) -> Result<(), StoreError> {
 }
 
 async fn wipe(shared: &Shared) -> Result<(), StoreError> {
-    let unlink = async |key: String| {
-        shared.deployment.call::<()>(Slot::of(&key), Line::Writes, cmd("UNLINK").arg(&key)).await
-    };
+    let unlink =
+        async |key: String| shared.deployment.call::<()>(Slot::of(&key), Line::Writes, cmd("UNLINK").arg(&key)).await;
     scan::keys(shared, async |keys: Vec<String>| try_join_all(keys.into_iter().map(unlink)).await.map(drop)).await
 }
 
@@ -129,7 +128,12 @@ impl Batch<'_> {
             // A record that lives too long does no harm, since its time decides.
             Item::Record { channel, sender, id, record: Record { cursor, time, digest } } => {
                 let (key, record) = (keys.record(&channel, sender.as_ref(), &id), spell(cursor));
-                let set = cmd("SET").arg(key).arg(format!("{record} {time} {digest:x}")).arg("PX").arg(record_ms(policy)).take();
+                let set = cmd("SET")
+                    .arg(key)
+                    .arg(format!("{record} {time} {digest:x}"))
+                    .arg("PX")
+                    .arg(record_ms(policy))
+                    .take();
                 self.calls.push((keys.partition(&channel).slot, set));
             }
             Item::Position { tap, channel, cursor } => {

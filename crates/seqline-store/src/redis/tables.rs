@@ -3,7 +3,13 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use redis::{Cmd, cmd};
 
-use super::{Shared, append::confirm, deployment::{Line, Slot}, keys::Partition, scripts::{EDIT, SWAP, Script}};
+use super::{
+    Shared,
+    append::confirm,
+    deployment::{Line, Slot},
+    keys::Partition,
+    scripts::{EDIT, SWAP, Script},
+};
 use crate::{Edit, Rows, StoreError, Swap};
 
 const CALLS_AT_ONCE: usize = 64;

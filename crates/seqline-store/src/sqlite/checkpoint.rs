@@ -62,7 +62,8 @@ impl Checkpointer {
         if insist {
             self.insist_at = pages + INSIST_AT;
         }
-        if let Err(error) = if insist { restart(writer) } else { checkpoint(writer, "PRAGMA wal_checkpoint(PASSIVE)") } {
+        if let Err(error) = if insist { restart(writer) } else { checkpoint(writer, "PRAGMA wal_checkpoint(PASSIVE)") }
+        {
             tracing::debug!("a checkpoint failed: {error}");
         }
     }

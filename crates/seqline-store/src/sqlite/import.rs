@@ -27,7 +27,10 @@ struct Log {
 
 impl SqliteStore {
     /// Stores all the items or none, in a folder whose store is empty and not in use.
-    pub fn import(folder: &Path, items: impl Iterator<Item = Result<Item, TransferError>>) -> Result<(), TransferError> {
+    pub fn import(
+        folder: &Path,
+        items: impl Iterator<Item = Result<Item, TransferError>>,
+    ) -> Result<(), TransferError> {
         let _lock = open::lock(folder)?;
         if !is_empty(folder)? {
             return Err(TransferError::not_empty(&folder.display()));

@@ -32,8 +32,8 @@ pub use open::OpenError;
 
 use self::{checkpoint::Checkpointer, queue::Queue, reader::Readers, writer::Writer};
 use crate::{
-    Batch, Clock, Edit, Listener, Listing, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Rows, Store, StoreError,
-    Swap, Tables, Taps,
+    Batch, Clock, Edit, Listener, Listing, Nodes, Outcome, Pending, Policy, Positions, Query, Read, Rows, Store,
+    StoreError, Swap, Tables, Taps,
 };
 
 /// Looking for channels to trim may take one part in this many of the time.

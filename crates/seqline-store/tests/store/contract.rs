@@ -3,8 +3,8 @@ use seqline_protocol::{After, Bounds, Cursor, Message, ResetReason};
 use seqline_store::{Batch, Draft, Intent, Outcome, Query, Start, reserved};
 use seqline_testkit::eventually;
 
-pub(crate) use crate::rows::*;
 use crate::fixture::{EPOCH, Ear, Fixture, HOUR, Kind, after, batch, channel, draft, seqs, stored};
+pub(crate) use crate::rows::*;
 
 const OLDEST: Start = Start::After(After::Oldest);
 

@@ -9,8 +9,8 @@ use std::{
 
 use seqline_protocol::{Bounds, Channel, Cursor, Message, Outgoing};
 use seqline_store::{
-    Batch, Clock, Draft, Listener, Outcome, Policy, Query, Read, RedisOptions, RedisStore, Retention,
-    SqliteStore, Start, Store, Tap,
+    Batch, Clock, Draft, Listener, Outcome, Policy, Query, Read, RedisOptions, RedisStore, Retention, SqliteStore,
+    Start, Store, Tap,
 };
 use seqline_testkit::{MemoryStore, PATIENCE, Redis, eventually};
 use tempfile::TempDir;

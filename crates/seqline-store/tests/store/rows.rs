@@ -44,7 +44,8 @@ pub(crate) async fn a_note_is_kept_only_with_a_message_that_is_stored(kind: Kind
     let it = Fixture::new(kind).await;
     let noted = |id, note: &str| Draft { note: Some(note.into()), ..draft(id, "1") };
     let refused = Draft { intent: Intent::LookUp, ..noted("c", "refused") };
-    let outcomes = it.append("tapped:a", None, vec![draft("a", "1"), noted("b", "kept"), noted("b", "again"), refused]).await;
+    let outcomes =
+        it.append("tapped:a", None, vec![draft("a", "1"), noted("b", "kept"), noted("b", "again"), refused]).await;
     let expected = [(stored(outcomes[1]).to_string(), format!("{EPOCH} kept"))];
     assert_eq!(it.store.rows(NOTES, "tapped:a").await.unwrap(), expected.into());
     assert_eq!(it.store.groups(NOTES).await.unwrap(), ["tapped:a"]);

@@ -3,18 +3,19 @@
 use std::{
     io::{self, Write},
     net::SocketAddr,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
-use axum::Router;
 use futures_util::{FutureExt, future::OptionFuture};
-use seqline_server::{Config, Listeners, Server};
+use seqline_server::{Listeners, Server};
 use tokio::net::{TcpListener, TcpSocket};
 
+use super::demo;
 use crate::{
     keys::{self, Key},
-    open_files,
-    settings::{Settings, Source, values},
+    logs, open_files,
+    settings::{Settings, StoreSource, values},
     signals, storage,
 };
 
@@ -26,25 +27,23 @@ pub(crate) struct Args {
     /// The address to listen on [default: 127.0.0.1:7878]
     #[arg(long, value_name = "HOST:PORT", value_parser = values::address)]
     listen: Option<SocketAddr>,
-    /// Keep messages in Redis or Valkey, shared with other nodes [default: SQLite in the data folder]
-    #[arg(long, value_name = "redis://…")]
-    store: Option<String>,
     #[command(flatten)]
-    source: Source,
+    source: StoreSource,
+    /// How the log on standard error is written [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<logs::Format>,
 }
 
-/// Runs the server. `demo` gives the routes of the chat.
-pub(crate) async fn run(args: Args, demo: Option<fn(&Config) -> Router>) -> Result<()> {
-    let mut settings = Settings::load(&args.source)?;
-    // Parsed here, because clap would repeat a bad value, password and all.
-    if let Some(url) = &args.store {
-        settings.store = Some(url.parse().context("--store")?);
-    }
-    if demo.is_some() {
-        settings.turn_presence_on("room:*".parse().expect("this is a pattern"));
+/// Runs the server, and with `is_demo` the chat too.
+pub(crate) async fn run(args: Args, is_demo: bool) -> Result<()> {
+    let mut settings = args.source.load()?;
+    logs::start(args.log_format.unwrap_or(settings.log_format));
+    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    if is_demo {
+        demo::prepare(&mut settings).await?;
     }
     let stop = signals::stop().context("cannot listen for signals")?;
-    open_files::raise_limit();
+    open_files::fit(&mut settings.server.limits).inspect(|note| tracing::info!("{note}"));
     let socket = bind(args.listen.unwrap_or(settings.listen))?;
     let (bound, listeners) = (socket.local_addr()?, Listeners::open(socket, &settings.server)?);
     let store = storage::open_store(&settings).await?;
@@ -54,19 +53,30 @@ pub(crate) async fn run(args: Args, demo: Option<fn(&Config) -> Router>) -> Resu
     let curl_key = keys::in_shell(&settings, LOBBY)?;
     settings.server.api_key = Key::Api.find_or_make(&settings)?;
     settings.server.token_secret = Key::TokenSecret.find_or_make(&settings)?;
-    if settings.server.api_key.len().min(settings.server.token_secret.len()) < 32 {
-        tracing::warn!("the API key or the token secret is short enough to guess; use 32 random characters or more");
+    if settings.server.api_key.len().min(settings.server.token_secret.len()) < Key::LEAST_BYTES {
+        tracing::warn!("{}", Key::WEAK);
     }
     // Nobody may be reading standard output, and that is no reason not to serve.
-    let _ = greet(bound, &settings, &curl_key, demo.is_some());
+    let _ = greet(bound, &settings, &curl_key, is_demo);
 
-    let extra = demo.map(|routes| routes(&settings.server)).unwrap_or_default();
-    let stop =
-        stop.inspect(|()| tracing::info!("stopping: finishing accepted writes, and telling clients to come back"));
-    let stop = stop.shared();
+    let extra = if is_demo { demo::routes(&settings.server) } else { axum::Router::new() };
+    let server = Server::new(settings.server_config(), store);
+    let stop = stop.then(|()| drain(&server, settings.drain())).shared();
     let ingesting = OptionFuture::from(ingest.map(|ingest| ingest.run(stop.clone())));
-    tokio::join!(Server::new(settings.server_config(), store).run(listeners, extra, stop), ingesting);
+    tokio::join!(server.clone().run(listeners, extra, stop), ingesting);
     Ok(())
+}
+
+/// A second signal cuts it short.
+async fn drain(server: &Server, time: Duration) {
+    if let (false, Ok(again)) = (time.is_zero(), signals::stop()) {
+        tracing::info!("draining: closing connections over {}", humantime::format_duration(time));
+        tokio::select! {
+            () = server.drain(time) => {}
+            () = again => {}
+        }
+    }
+    tracing::info!("stopping: finishing accepted writes, and telling clients to come back");
 }
 
 fn bind(address: SocketAddr) -> Result<TcpListener> {
@@ -92,6 +102,7 @@ fn greet(bound: SocketAddr, settings: &Settings, key: &str, is_demo: bool) -> io
         Some(url) => format!("Its data is in Redis at {url}\n"),
         None => format!("Its data is in {}\n", std::path::absolute(&settings.data)?.display()),
     };
+    text += &format!("Its console is at {url}/console\n");
     if is_demo {
         text += &format!("\nOpen {url} in two windows to chat. Anyone who can reach it can sign in, under any name.\n");
     }

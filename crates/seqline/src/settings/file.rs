@@ -59,7 +59,8 @@ pub(super) fn apply(settings: &mut Settings, path: &Path) -> Result<()> {
     // A service's working folder is anyone's guess, so a relative path starts at the file.
     let data = Some(&mut settings.data).filter(|_| root.get_ref().contains_key("data"));
     let (tls, quic) = (&mut settings.server.tls, &mut settings.server.webtransport.certificate);
-    for given in [&mut tls.cert, &mut tls.key, &mut quic.cert, &mut quic.key].into_iter().flatten().chain(data) {
+    let paths = [&mut tls.cert, &mut tls.key, &mut quic.cert, &mut quic.key, &mut settings.server.files.folder];
+    for given in paths.into_iter().flatten().chain(data) {
         *given = path.parent().unwrap_or(path).join(&given);
     }
     Ok(())

@@ -18,6 +18,7 @@ use seqline_server::{Access, Config, Rule, Webhook};
 use seqline_store::{IngestOptions, Policy, RedisOptions, RedisUrl, Retention};
 
 use self::table::SETTINGS;
+use crate::logs;
 
 const DEFAULT_FILE: &str = "seqline.toml";
 /// Variables that are read elsewhere, and have no key in the file.
@@ -34,6 +35,35 @@ pub(crate) struct Source {
     config: Option<PathBuf>,
 }
 
+/// Those flags, and the one that names the store.
+#[derive(clap::Args)]
+pub(crate) struct StoreSource {
+    /// Redis or Valkey, shared with other nodes [default: SQLite in the data folder]
+    #[arg(long, value_name = "redis://…")]
+    store: Option<String>,
+    #[command(flatten)]
+    source: Source,
+}
+
+impl StoreSource {
+    pub(crate) fn load(&self) -> Result<Settings> {
+        let mut settings = Settings::load(&self.source)?;
+        // Parsed here, because clap would repeat a bad value, password and all.
+        if let Some(url) = &self.store {
+            settings.store = Some(url.parse().context("--store")?);
+        }
+        Ok(settings)
+    }
+
+    /// For a move, where both stores are about: `--data` means SQLite, even if the settings name a Redis.
+    pub(crate) fn load_one(&self) -> Result<Settings> {
+        ensure!(self.store.is_none() || self.source.data.is_none(), "give --data or --store, not both");
+        let mut settings = self.load()?;
+        settings.store.take_if(|_| self.source.data.is_some());
+        Ok(settings)
+    }
+}
+
 pub(crate) struct Settings {
     pub(crate) listen: SocketAddr,
     pub(crate) data: PathBuf,
@@ -42,6 +72,11 @@ pub(crate) struct Settings {
     pub(crate) redis: RedisOptions,
     pub(crate) ingest: IngestOptions,
     pub(crate) ingest_redis: Option<RedisUrl>,
+    /// Its default depends on the store.
+    drain: Option<Duration>,
+    pub(crate) log_format: logs::Format,
+    /// What is odd but no error, for whoever has set up the log.
+    pub(crate) warnings: Vec<String>,
     /// The file that was read.
     pub(crate) file: Option<PathBuf>,
     /// Its keys are empty unless they were given, and its rules are in `channels`.
@@ -71,6 +106,9 @@ impl Settings {
             redis: RedisOptions::default(),
             ingest: IngestOptions::default(),
             ingest_redis: None,
+            drain: None,
+            log_format: logs::Format::default(),
+            warnings: Vec::new(),
             file: None,
             server: Config::new("", ""),
             policy: Policy::default(),
@@ -88,6 +126,7 @@ impl Settings {
         if let Some(data) = &source.data {
             settings.data.clone_from(data);
         }
+        settings.server.files.home = settings.data.join("files");
         let limits = &settings.server.limits;
         ensure!(
             limits.frame_size >= limits.message_size.saturating_add(1024),
@@ -136,9 +175,14 @@ impl Settings {
         config
     }
 
-    /// Adds a last rule, so that one in the file still decides for the channels that it matches.
-    pub(crate) fn turn_presence_on(&mut self, pattern: Pattern) {
-        self.channels.push(ChannelRule { pattern: Some(pattern), presence: true, ..ChannelRule::default() });
+    /// How long a stopping node takes to close its connections. With SQLite no other node could take them.
+    pub(crate) fn drain(&self) -> Duration {
+        self.drain.unwrap_or(Duration::from_secs(if self.store.is_some() { 5 } else { 0 }))
+    }
+
+    /// Adds a last rule, with presence, so that one in the file still decides for the channels that it matches.
+    pub(crate) fn add_rooms(&mut self, pattern: Pattern, publish: Access) {
+        self.channels.push(ChannelRule { pattern: Some(pattern), publish, presence: true, ..ChannelRule::default() });
     }
 
     fn rules(&self) -> impl Iterator<Item = (Pattern, &ChannelRule)> {
@@ -157,7 +201,7 @@ impl Settings {
                 // Only a warning, and only for a near miss: orchestrators set variables with a service's name too.
                 let near = nearest(name, names.iter().map(String::as_str).chain(OTHER_VARIABLES));
                 if strsim::damerau_levenshtein(name, near) <= 2 {
-                    tracing::warn!("{name} is not a setting and is ignored; did you mean {near}?");
+                    self.warnings.push(format!("{name} is not a setting and is ignored; did you mean {near}?"));
                 }
             }
         }

@@ -63,6 +63,13 @@ pub(super) fn check(config: &Config) -> Result<()> {
         !backend.signs_in() || config.allowed_origins.as_ref().is_some_and(|origins| !origins.is_empty()),
         "cookies count only from allowed_origins, so list your site's origin there, such as \"https://example.com\""
     );
+    let files = &config.files;
+    ensure!(files.bucket.is_none() || files.folder.is_none(), "set files.bucket or files.folder, not both");
+    ensure!(files.bucket.is_some() || files.endpoint.is_none(), "files.endpoint needs files.bucket");
+    ensure!(
+        files.access_key.is_some() == files.secret_key.is_some(),
+        "give both files.access_key and files.secret_key, or neither"
+    );
     if let Some(name) = repeated(config.webhooks.iter().map(|webhook| &webhook.name)) {
         return Err(anyhow!("two webhooks are called {name:?}: give each a `name` of its own"));
     }

@@ -8,8 +8,12 @@ use seqline_server::{Access, Endpoint, Issuer};
 use super::{
     ChannelRule, Settings,
     outside::{WebhookTable, cookies, fallback, headers, list, public_keys, secrets, signing_secrets},
-    values::{address, count, count_or_all, duration, lifetime, origins, path_prefix, secret, size, webtransport_url},
+    values::{
+        address, count, count_or_all, duration, large_size, lifetime, origins, path_prefix, pause, secret, size,
+        webtransport_url,
+    },
 };
+use crate::logs;
 
 pub(super) type Setting<T> = (&'static str, fn(&mut T, &str) -> Result<()>);
 
@@ -43,6 +47,28 @@ pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "presence_grace" => server.presence_grace: duration,
     "sweep_interval" => server.sweep_interval: duration,
     "shutdown_timeout" => server.shutdown_timeout: duration,
+    "drain" => drain: pause,
+    "log_format" => log_format: log_format,
+    "files.max_size" => server.files.max_size: large_size,
+    "files.quota" => server.files.quota: large_size,
+    "files.quota_count" => server.files.quota_count: count::<usize>,
+    "files.link_ttl" => server.files.link_ttl: duration,
+    "files.sweep_interval" => server.files.sweep_interval: duration,
+    "files.folder" => server.files.folder: str::parse::<PathBuf>,
+    "files.bucket" => server.files.bucket: bucket,
+    "files.prefix" => server.files.prefix: str::parse::<String>,
+    "files.region" => server.files.region: str::parse::<String>,
+    "files.endpoint" => server.files.endpoint: endpoint,
+    "files.access_key" => server.files.access_key: secret,
+    "files.secret_key" => server.files.secret_key: secret,
+    "push.contact" => server.push.contact: contact,
+    "push.trusted_origins" => server.push.trusted_origins: origins,
+    "push.visible_for" => server.push.visible_for: duration,
+    "push.ttl" => server.push.ttl: duration,
+    "push.timeout" => server.push.timeout: duration,
+    "push.retry_interval" => server.push.retry_interval: duration,
+    "push.breaker_cooldown" => server.push.breaker_cooldown: duration,
+    "push.lease" => server.push.lease: duration,
     "backend.url" => server.backend.url: endpoint,
     "backend.secret" => server.backend.secrets: signing_secrets,
     "backend.cookies" => server.backend.cookies: cookies,
@@ -75,6 +101,7 @@ pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "limits.frame_size" => server.limits.frame_size: size,
     "limits.batch_messages" => server.limits.batch_messages: count::<usize>,
     "limits.subscriptions" => server.limits.subscriptions: count::<usize>,
+    "limits.connections" => server.limits.connections: count::<usize>,
     "limits.connections_per_user" => server.limits.connections_per_user: count::<usize>,
     "limits.sends_per_second" => server.limits.sends_per_second: count::<usize>,
     "limits.send_burst" => server.limits.send_burst: count::<usize>,
@@ -125,6 +152,24 @@ pub(super) const WEBHOOK_SETTINGS: &[Setting<WebhookTable>] = settings! {
 
 fn endpoint(text: &str) -> Result<Endpoint> {
     text.parse().map_err(anyhow::Error::msg)
+}
+
+fn log_format(text: &str) -> Result<logs::Format> {
+    clap::ValueEnum::from_str(text, false).or_else(|_| bail!("expected \"text\" or \"json\", not {text:?}"))
+}
+
+fn bucket(text: &str) -> Result<String> {
+    if text.is_empty() || !text.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it)) {
+        bail!("expected a bucket's name alone, such as \"attachments\"; its service is files.endpoint");
+    }
+    Ok(text.into())
+}
+
+fn contact(text: &str) -> Result<String> {
+    if !["mailto:", "https://"].iter().any(|scheme| text.strip_prefix(scheme).is_some_and(|rest| !rest.is_empty())) {
+        bail!("expected an address such as \"mailto:ops@example.com\" or \"https://example.com\", not {text:?}");
+    }
+    Ok(text.into())
 }
 
 fn replicas(text: &str) -> Result<u32> {

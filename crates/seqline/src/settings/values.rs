@@ -46,6 +46,11 @@ pub(crate) fn duration(text: &str) -> Result<Duration> {
     })
 }
 
+/// A duration, or none at all.
+pub(super) fn pause(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text).ok().filter(Duration::is_zero).map_or_else(|| duration(text), Ok)
+}
+
 /// A duration, or `forever`.
 pub(super) fn lifetime(text: &str) -> Result<Option<Duration>> {
     if text == "forever" {
@@ -65,14 +70,23 @@ pub(super) fn count_or_all(text: &str) -> Result<Option<u64>> {
     if text == "all" { Ok(None) } else { count(text).map(Some) }
 }
 
+/// The size of something that is held in memory.
 pub(super) fn size(text: &str) -> Result<usize> {
+    let bytes = large_size(text).ok().filter(|bytes| *bytes <= 128 << 20).map(|bytes| bytes as usize);
+    bytes.ok_or_else(|| anyhow!("expected a size up to 128 MiB, such as 4096, \"64KiB\" or \"1MiB\", not {text:?}"))
+}
+
+pub(super) fn large_size(text: &str) -> Result<u64> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let units = [("", 1), ("B", 1), ("KB", 1000), ("KiB", 1 << 10), ("MB", 1_000_000), ("MiB", 1 << 20)];
-    let factor = units.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim())).map(|(_, factor)| factor);
-    let bytes = number.parse::<usize>().ok().zip(factor).and_then(|(number, factor)| number.checked_mul(factor));
-    bytes
-        .filter(|bytes| (1..=128 << 20).contains(bytes))
-        .ok_or_else(|| anyhow!("expected a size up to 128 MiB, such as 4096, \"64KiB\" or \"1MiB\", not {text:?}"))
+    let multiples = ["K", "M", "G", "T"].into_iter().zip(1..).flat_map(|(letter, power)| {
+        [(format!("{letter}B"), 1000_u64.pow(power)), (format!("{letter}iB"), 1024_u64.pow(power))]
+    });
+    let mut units = [(String::new(), 1), ("B".into(), 1)].into_iter().chain(multiples);
+    let factor = units.find(|(name, _)| name.eq_ignore_ascii_case(unit.trim())).map(|(_, factor)| factor);
+    let bytes = number.parse::<u64>().ok().zip(factor).and_then(|(number, factor)| number.checked_mul(factor));
+    // The upper bound is what JavaScript counts exactly.
+    let bytes = bytes.filter(|bytes| (1..1 << 53).contains(bytes));
+    bytes.ok_or_else(|| anyhow!("expected a size such as 4096, \"25MiB\" or \"1GiB\", not {text:?}"))
 }
 
 /// Origins with commas between them, as browsers spell them.
@@ -82,7 +96,7 @@ pub(super) fn origins(text: &str) -> Result<Vec<String>> {
         let is_exact = origin.split_once("://").is_some_and(|(_, host)| !host.contains(['/', '*', ' ']));
         ensure!(
             is_exact,
-            "expected exact origins such as \"https://example.com\" (leave it out to allow all), not {origin:?}"
+            "expected exact origins such as \"https://example.com\", with no path and no *, not {origin:?}"
         );
         Ok(origin)
     };

@@ -127,10 +127,7 @@ impl Ingest {
         let mut batches = indexmap::IndexMap::<_, (Vec<_>, Vec<_>)>::new();
         for entry in entries {
             if let Ok((channel, message)) = entry.verdict.clone() {
-                batches
-                    .entry(channel)
-                    .or_default()
-                    .extend([(Draft::new(message, None), entry)]);
+                batches.entry(channel).or_default().extend([(Draft::new(message, None), entry)]);
             }
         }
         // One batch for a channel, so that a later message is never stored when an earlier one has failed.

@@ -1,0 +1,145 @@
+//! One channel's waiting pushes. Each user's newest has an errand, and the notes lose their users as those end.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use seqline_protocol::{Channel, UserId};
+use seqline_store::{NOTES, StoreError, Swap};
+use tokio::{sync::Notify, task::JoinSet, time::sleep};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{AFTER_STORE_FAULT, Push, errand::Errand, note::Note};
+
+/// The rest between two turns, so that what happens meanwhile shares a read and a write.
+const LINGER: Duration = Duration::from_millis(25);
+
+/// A note's `seq` and its key, which sorts the oldest first.
+type Place = (u64, String);
+
+pub(super) struct Round {
+    push: Arc<Push>,
+    channel: Channel,
+    pub(super) news: Arc<Notify>,
+    ended: CancellationToken,
+    notes: BTreeMap<Place, Waiting>,
+    /// Each user's running errand, which is called off when its guard is dropped.
+    newest: HashMap<UserId, (Place, DropGuard)>,
+    errands: JoinSet<(UserId, Place)>,
+}
+
+struct Waiting {
+    note: Arc<Note>,
+    /// As the store has it.
+    row: String,
+    saved_users: usize,
+    users: BTreeSet<UserId>,
+}
+
+impl Round {
+    pub(super) fn new(push: Arc<Push>, channel: Channel, ended: CancellationToken) -> Self {
+        let (news, notes, newest, errands) = Default::default();
+        Self { push, channel, news, ended, notes, newest, errands }
+    }
+
+    pub(super) async fn run(mut self) {
+        loop {
+            let has_news = tokio::select! {
+                () = self.news.notified() => true,
+                Some(Ok((user, place))) = self.errands.join_next() => {
+                    self.finish(&user, &place);
+                    false
+                }
+            };
+            while let Some(Ok((user, place))) = self.errands.try_join_next() {
+                self.finish(&user, &place);
+            }
+            let read = if has_news { self.read().await } else { Ok(()) };
+            if read.and(self.save().await).is_err() {
+                self.news.notify_one();
+                sleep(AFTER_STORE_FAULT).await;
+            }
+            sleep(LINGER).await;
+            if self.notes.is_empty() && self.errands.is_empty() && self.retire() {
+                return;
+            }
+        }
+    }
+
+    /// Gives up the channel, unless a hint has just come.
+    fn retire(&self) -> bool {
+        let mut term = self.push.term.lock();
+        if self.news.notified().now_or_never().is_some() {
+            self.news.notify_one();
+            return false;
+        }
+        term.as_mut().filter(|_| !self.ended.is_cancelled()).and_then(|term| term.rounds.remove(&self.channel));
+        true
+    }
+
+    async fn read(&mut self) -> Result<(), StoreError> {
+        let rows = self.push.store.rows(NOTES, self.channel.as_str()).await?;
+        self.notes.retain(|(_, key), waiting| rows.get(key) == Some(&waiting.row));
+        self.newest.retain(|_, (place, _)| self.notes.contains_key(place));
+        let known: BTreeSet<_> = self.notes.keys().map(|(_, key)| key.clone()).collect();
+        let unknown = rows.into_iter().filter(|(key, _)| !known.contains(key));
+        let read = |(key, row): (String, String)| {
+            Note::decode(&self.channel, &key, &row).map(|note| ((note.cursor.seq(), key), (note, row)))
+        };
+        // The newest first, so that those before it start no errand for its users.
+        for (place, (mut note, row)) in unknown.filter_map(read).collect::<BTreeMap<_, _>>().into_iter().rev() {
+            let named = std::mem::take(&mut note.notify.users);
+            let (note, saved_users) = (Arc::new(note), named.len());
+            let users = named.into_iter().filter(|user| self.start(user, &place, &note)).collect();
+            self.notes.insert(place, Waiting { note, row, saved_users, users });
+        }
+        Ok(())
+    }
+
+    /// Answers `false` if the user has a newer push.
+    fn start(&mut self, user: &UserId, place: &Place, note: &Arc<Note>) -> bool {
+        match self.newest.get(user).map(|(other, _)| other.clone()) {
+            Some(newer) if newer > *place => return false,
+            Some(older) => self.finish(user, &older),
+            None => {}
+        }
+        let called_off = self.ended.child_token();
+        self.newest.insert(user.clone(), (place.clone(), called_off.clone().drop_guard()));
+        let errand = Errand { push: self.push.clone(), note: note.clone(), user: user.clone(), called_off };
+        let report = (user.clone(), place.clone());
+        self.errands.spawn(errand.run().map(|()| report));
+        true
+    }
+
+    fn finish(&mut self, user: &UserId, place: &Place) {
+        if self.newest.get(user).is_some_and(|(newest, _)| newest == place) {
+            self.newest.remove(user);
+        }
+        self.notes.get_mut(place).map(|waiting| waiting.users.remove(user));
+    }
+
+    /// The oldest first, so that a crash never leaves a user with an older push but not the newer.
+    async fn save(&mut self) -> Result<(), StoreError> {
+        let (store, group) = (&self.push.store, self.channel.as_str());
+        for ((_, key), waiting) in &mut self.notes {
+            if (1..waiting.saved_users).contains(&waiting.users.len()) {
+                // A swap, so that a note that has been withdrawn doesn't come back.
+                let new = waiting.note.row_for(waiting.users.iter().cloned().collect());
+                store
+                    .swap(NOTES, group, Swap { key: key.clone(), old: Some(waiting.row.clone()), new: new.clone() })
+                    .await?;
+                (waiting.row, waiting.saved_users) = (new.unwrap_or_default(), waiting.users.len());
+            }
+        }
+        let done = self.notes.iter().filter(|(_, waiting)| waiting.users.is_empty());
+        let removals: Vec<_> = done.map(|((_, key), _)| (key.clone(), None)).collect();
+        if !removals.is_empty() {
+            store.edit(NOTES, vec![(group.into(), removals)]).await?;
+            self.notes.retain(|_, waiting| !waiting.users.is_empty());
+        }
+        Ok(())
+    }
+}

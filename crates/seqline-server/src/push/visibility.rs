@@ -1,0 +1,116 @@
+//! Whether a user is looking. Pages report to any node, and the reports are rows, so the node that sends sees them all.
+
+use std::time::Duration;
+
+use seqline_protocol::{Error, ErrorCode, Lease, MessageId, UserId};
+use seqline_store::{Edit, StoreError};
+use tokio::{
+    sync::{Mutex, mpsc, oneshot},
+    time::sleep,
+};
+
+use super::Push;
+use crate::{
+    auth::Identity,
+    node::{shutting_down, unavailable},
+    outbound::digest_of,
+};
+
+/// A group for each user. A page's row has the time of its last report, and the end of its lease or 0.
+const TABLE: &str = "visibility";
+const REPORTS_PER_WRITE: usize = 4096;
+/// The rest after a write, so that any number of pages cost the store a few commits a second.
+const LINGER: Duration = Duration::from_millis(50);
+/// How often rows are removed, and how long they stay past their lease.
+const TIDY_INTERVAL: Duration = Duration::from_secs(600);
+
+const USERS_PER_TIDYING: usize = 256;
+
+type Report = (Edit, oneshot::Sender<Result<(), StoreError>>);
+
+/// The reports that wait to be written.
+pub(super) struct Reports(mpsc::Sender<Report>, Mutex<mpsc::Receiver<Report>>);
+
+impl Default for Reports {
+    fn default() -> Self {
+        let (sender, receiver) = mpsc::channel(REPORTS_PER_WRITE);
+        Self(sender, Mutex::new(receiver))
+    }
+}
+
+/// Whether a user was there for a message.
+pub(super) enum Attention {
+    Present,
+    /// A page was visible before it, and has this long to say that it still is.
+    Unsure(Duration),
+    Away,
+}
+
+impl Push {
+    /// Answers once the report is stored.
+    pub(crate) async fn report(&self, identity: &Identity, page: &MessageId, is_visible: bool) -> Result<Lease, Error> {
+        let user =
+            identity.user().ok_or_else(|| Error::new(ErrorCode::Forbidden, "only a user's page reports visibility"))?;
+        let (now_ms, lease_ms) = (self.store.clock().now_ms(), self.options.visible_for.as_millis() as u64);
+        // One byte of the id bounds a user's rows. Two pages that share one risk only a push too many.
+        let row = (
+            format!("{:02x}", digest_of(page) as u8),
+            Some(format!("{now_ms} {}", if is_visible { now_ms + lease_ms } else { 0 })),
+        );
+        let (answer, answered) = oneshot::channel();
+        self.reports.0.send(((user.to_string(), vec![row]), answer)).await.map_err(|_| shutting_down())?;
+        answered.await.map_err(|_| shutting_down())?.map(|()| Lease { lease_ms }).map_err(unavailable)
+    }
+
+    /// Writes the reports for as long as it is polled.
+    pub(crate) async fn keep_visibility(&self) {
+        let (mut waiting, mut reports) = (self.reports.1.lock().await, Vec::new());
+        while waiting.recv_many(&mut reports, REPORTS_PER_WRITE).await > 0 {
+            let (edits, answers): (Vec<_>, Vec<_>) = reports.drain(..).unzip();
+            let result = self.store.edit(TABLE, edits).await;
+            answers.into_iter().for_each(|answer| drop(answer.send(result.clone())));
+            sleep(LINGER).await;
+        }
+    }
+
+    pub(super) async fn attention(&self, user: &UserId, message_ms: u64) -> Result<Attention, StoreError> {
+        let now_ms = self.store.clock().now_ms();
+        let rows = self.store.rows(TABLE, user.as_str()).await?;
+        let latest = |(seen, end): (u64, u64), row: (u64, u64)| (seen.max(row.0), end.max(row.1));
+        Ok(match rows.values().filter_map(|row| times(row)).fold((0, 0), latest) {
+            (seen_ms, _) if seen_ms > message_ms => Attention::Present,
+            (_, end_ms) if end_ms > now_ms => Attention::Unsure(Duration::from_millis(end_ms - now_ms)),
+            _ => Attention::Away,
+        })
+    }
+
+    /// Removes the rows of pages that are long gone, for as long as it is polled.
+    pub(super) async fn tidy_visibility(&self) {
+        loop {
+            sleep(TIDY_INTERVAL).await;
+            if let Err(error) = self.remove_old_rows().await {
+                tracing::debug!("a sweep of the pages' reports failed: {error}");
+            }
+        }
+    }
+
+    async fn remove_old_rows(&self) -> Result<(), StoreError> {
+        let cutoff = self.store.clock().now_ms().saturating_sub(TIDY_INTERVAL.as_millis() as u64);
+        let mut removals = Vec::new();
+        for user in self.store.groups(TABLE).await? {
+            let rows = self.store.rows(TABLE, &user).await?.into_iter();
+            let old = rows.filter(|(_, row)| times(row).is_none_or(|(seen_ms, end_ms)| seen_ms.max(end_ms) < cutoff));
+            removals.push((user, old.map(|(key, _)| (key, None)).collect::<Vec<_>>()));
+            removals.pop_if(|(_, rows)| rows.is_empty());
+            if removals.len() == USERS_PER_TIDYING {
+                self.store.edit(TABLE, std::mem::take(&mut removals)).await?;
+            }
+        }
+        self.store.edit(TABLE, removals).await
+    }
+}
+
+fn times(row: &str) -> Option<(u64, u64)> {
+    let (seen_ms, end_ms) = row.split_once(' ')?;
+    seen_ms.parse().ok().zip(end_ms.parse().ok())
+}

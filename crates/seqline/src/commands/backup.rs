@@ -1,0 +1,96 @@
+//! `seqline backup`: copies the data folder of a server that may be running. The copy gets its name when it is whole.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use seqline_store::SqliteStore;
+
+use crate::{
+    files::{make_private_folder, sync_folder},
+    keys::Key,
+    progress::Progress,
+    settings::{Settings, Source},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The folder to make
+    #[arg(value_name = "DIR")]
+    target: PathBuf,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub(crate) fn run(Args { target, source }: &Args) -> Result<()> {
+    let settings = Settings::load(source)?;
+    ensure!(
+        settings.store.is_none(),
+        "the store is Redis, which is not in the data folder: back up Redis itself, or use `seqline export`"
+    );
+    SqliteStore::inspect(&settings.data)?;
+    let target: PathBuf = std::path::absolute(target)?.components().collect();
+    let is_free = !target.exists() || fs::read_dir(&target).is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(is_free, "{} is there already, and a backup replaces nothing: choose a new name", target.display());
+    let draft = target.with_added_extension("partial");
+    ensure!(!draft.exists(), "{} is from a backup that is running or was cut off: remove it", draft.display());
+    make_private_folder(&draft).with_context(|| format!("cannot make {}", draft.display()))?;
+
+    let mut progress = Progress::new("copying", &["files", "bytes"]);
+    let copied = fill(&settings, &draft, &mut progress).and_then(|()| Ok(fs::rename(&draft, &target)?));
+    copied.inspect_err(|_| drop(fs::remove_dir_all(&draft))).context("no backup was made")?;
+    sync_folder(target.parent().unwrap_or(&target))?;
+    progress.finish(&format!("{} has the database and", target.display()));
+
+    if settings.server.files.bucket.is_some() || settings.server.files.folder.is_some() {
+        tracing::warn!("attachments are not in the data folder: back up files.bucket or files.folder by itself");
+    }
+    if Key::Api.is_given(&settings) || Key::TokenSecret.is_given(&settings) {
+        tracing::warn!("keys that are given as settings are not in the data folder: keep those too");
+    }
+    Ok(())
+}
+
+/// The database comes first: a file is on disk before its record is, so each one that the copy names can be found.
+fn fill(settings: &Settings, draft: &Path, progress: &mut Progress) -> Result<()> {
+    let is_inside = draft.canonicalize()?.starts_with(settings.data.canonicalize()?);
+    ensure!(!is_inside, "it can't be inside the data folder");
+    SqliteStore::copy(&settings.data, draft)?;
+    let incoming = settings.server.files.incoming();
+    let is_wanted =
+        |path: &Path| path != incoming && !path.file_name().and_then(|it| it.to_str()).is_some_and(SqliteStore::owns);
+    copy_folder(&settings.data, draft, &is_wanted, progress)
+}
+
+fn copy_folder(
+    source: &Path,
+    target: &Path,
+    is_wanted: &impl Fn(&Path) -> bool,
+    progress: &mut Progress,
+) -> Result<()> {
+    for entry in fs::read_dir(source).with_context(|| format!("cannot read {}", source.display()))? {
+        let entry = entry?;
+        let (from, to) = (entry.path(), target.join(entry.file_name()));
+        // A file system's root has a `lost+found` that only root may read.
+        if !is_wanted(&from) || entry.file_name() == "lost+found" {
+            continue;
+        }
+        if from.is_dir() {
+            make_private_folder(&to)?;
+            copy_folder(&from, &to, is_wanted, progress)?;
+        } else if from.is_file() {
+            match fs::copy(&from, &to).and_then(|bytes| File::open(&to)?.sync_all().map(|()| bytes)) {
+                // It was deleted meanwhile.
+                Err(error) if error.kind() == io::ErrorKind::NotFound && !from.exists() => {}
+                copied => {
+                    progress.add(1, copied.with_context(|| format!("cannot copy {}", from.display()))?);
+                    progress.add(0, 1);
+                }
+            }
+        }
+    }
+    Ok(sync_folder(target)?)
+}

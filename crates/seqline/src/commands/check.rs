@@ -1,0 +1,93 @@
+//! `seqline check`: does what a start would, short of serving, and says what to mend.
+
+use std::{
+    fs,
+    io::{self, Write},
+    net::TcpListener,
+};
+
+use anyhow::{Context, Result, ensure};
+use seqline_store::{OpenError, SqliteStore};
+
+use crate::{
+    files::make_private_folder,
+    keys::Key,
+    open_files,
+    settings::{Settings, StoreSource},
+    storage,
+};
+
+pub(crate) async fn run(source: &StoreSource) -> Result<()> {
+    let settings = source.load()?;
+    let origin = settings.file.as_ref().map_or("the defaults and variables".into(), |file| file.display().to_string());
+    let mut trials = vec![(format!("the settings, from {origin}"), None)];
+    let mut tried =
+        |subject: String, result: Result<()>| trials.push((subject, result.err().map(|it| format!("{it:#}"))));
+    tried("the keys".into(), [Key::Api, Key::TokenSecret].iter().try_for_each(|key| key.look_up(&settings).map(drop)));
+    tried(format!("the address {}", settings.listen), address(&settings));
+    match &settings.store {
+        Some(url) => tried(format!("the store, Redis at {url}"), redis(&settings).await),
+        None => tried(format!("the store, SQLite in {}", settings.data.display()), sqlite(&settings)),
+    }
+    trials
+        .extend(seqline_server::check(&settings.server_config()).await.into_iter().map(|it| (it.subject, it.problem)));
+
+    let mut output = io::stdout().lock();
+    for (subject, problem) in &trials {
+        match problem {
+            None => writeln!(output, "ok      {subject}")?,
+            Some(problem) => writeln!(output, "FAILED  {subject}: {problem}")?,
+        }
+    }
+    notes(&settings).iter().try_for_each(|note| writeln!(output, "note    {note}"))?;
+    let failures = trials.iter().filter(|(_, problem)| problem.is_some()).count();
+    ensure!(failures == 0, "{failures} of {} checks failed", trials.len());
+    Ok(())
+}
+
+/// One that is in use passes, since that may well be the server.
+fn address(settings: &Settings) -> Result<()> {
+    match TcpListener::bind(settings.listen) {
+        Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+            Err(error).context("choose one of this machine's that the server's user may listen on")
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn redis(settings: &Settings) -> Result<()> {
+    let store = storage::open_store(settings).await?;
+    store.check().await?;
+    storage::open_ingest(settings, store).await.map(drop)
+}
+
+/// Takes no lock and migrates nothing, so it is safe beside a running server.
+fn sqlite(settings: &Settings) -> Result<()> {
+    let probe = settings.data.join(format!("probe-{}", fastrand::u64(..)));
+    let written = make_private_folder(&settings.data).and_then(|()| fs::write(&probe, "probe"));
+    written.and(fs::remove_file(probe)).context("see that the server's user may write there")?;
+    match SqliteStore::inspect(&settings.data) {
+        Err(OpenError::Missing(_)) => Ok(()),
+        inspected => Ok(inspected?),
+    }
+}
+
+/// What works, and may not be what was meant.
+fn notes(settings: &Settings) -> Vec<String> {
+    let (config, mut notes) = (&settings.server, settings.warnings.clone());
+    let is_weak =
+        |key: &Key| key.look_up(settings).is_ok_and(|key| key.is_some_and(|key| key.len() < Key::LEAST_BYTES));
+    if [Key::Api, Key::TokenSecret].iter().any(is_weak) {
+        notes.push(Key::WEAK.into());
+    }
+    if settings.store.is_some() && config.files.bucket.is_none() && config.files.folder.is_none() {
+        notes.push(
+            "each node would have files of its own: for attachments, set files.bucket or a shared files.folder".into(),
+        );
+    }
+    if config.push.contact.is_none() {
+        notes.push("push.contact is not set, and a push service may refuse pushes without it".into());
+    }
+    notes.extend(open_files::fit(&mut config.limits.clone()));
+    notes
+}

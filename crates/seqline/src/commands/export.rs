@@ -1,0 +1,32 @@
+//! `seqline export`: a store, as a dump on standard output.
+
+use std::io::{self, BufWriter, IsTerminal};
+
+use anyhow::{Context, Result, ensure};
+use seqline_store::{Clock, DumpWriter, RedisStore, SqliteStore};
+
+use crate::{progress::Progress, settings::StoreSource};
+
+pub(crate) async fn run(source: &StoreSource) -> Result<()> {
+    let settings = source.load_one()?;
+    ensure!(!io::stdout().is_terminal(), "a dump goes to standard output: send that to a file or a pipe");
+    let mut dump = DumpWriter::new(BufWriter::with_capacity(256 << 10, io::stdout()))?;
+    let mut progress = Progress::of_items("exporting");
+    let unwritten = |cause| io::Error::other(format!("cannot write the dump: {cause}"));
+    let put = |item| {
+        progress.count(&item);
+        Ok(dump.put(item).map_err(unwritten)?)
+    };
+    match settings.store.clone() {
+        Some(url) => {
+            RedisStore::open(url, settings.redis.clone(), settings.policy(), Clock::default())
+                .await?
+                .export(put)
+                .await?
+        }
+        None => SqliteStore::export(&settings.data, put)?,
+    }
+    dump.finish().context("cannot write the dump")?;
+    progress.finish("exported");
+    Ok(())
+}

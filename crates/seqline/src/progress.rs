@@ -1,0 +1,58 @@
+//! Says on standard error how far a long job has come.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    time::{Duration, Instant},
+};
+
+use seqline_store::Item;
+
+pub(crate) struct Progress {
+    /// What is being done, as in "exporting".
+    doing: &'static str,
+    counts: Vec<(&'static str, u64)>,
+    told_at: Instant,
+    is_terminal: bool,
+}
+
+impl Progress {
+    pub(crate) fn new(doing: &'static str, nouns: &[&'static str]) -> Self {
+        let counts = nouns.iter().map(|noun| (*noun, 0)).collect();
+        Self { doing, counts, told_at: Instant::now(), is_terminal: io::stderr().is_terminal() }
+    }
+
+    pub(crate) fn of_items(doing: &'static str) -> Self {
+        Self::new(doing, &["channels", "messages", "dedupe records", "other records"])
+    }
+
+    pub(crate) fn count(&mut self, item: &Item) {
+        match item {
+            Item::Channel { .. } => self.add(0, 1),
+            Item::Message(_) => self.add(1, 1),
+            Item::Record { .. } => self.add(2, 1),
+            _ => self.add(3, 1),
+        }
+    }
+
+    /// Adds to the count of the noun at `index`.
+    pub(crate) fn add(&mut self, index: usize, count: u64) {
+        self.counts[index].1 += count;
+        if self.told_at.elapsed() >= Duration::from_millis(if self.is_terminal { 200 } else { 2000 }) {
+            self.told_at = Instant::now();
+            self.tell(self.doing, if self.is_terminal { '\r' } else { '\n' });
+        }
+    }
+
+    pub(crate) fn finish(self, done: &str) {
+        self.tell(done, '\n');
+    }
+
+    fn tell(&self, verb: &str, end: char) {
+        let spell = |(noun, count): &(&str, u64)| {
+            format!("{count} {}", if *count == 1 { &noun[..noun.len() - 1] } else { noun })
+        };
+        let counts: Vec<_> = self.counts.iter().map(spell).collect();
+        let clear = if self.is_terminal { "\x1b[K" } else { "" };
+        let _ = write!(io::stderr(), "{clear}{verb} {}{end}", counts.join(", "));
+    }
+}
