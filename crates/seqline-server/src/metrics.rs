@@ -5,7 +5,7 @@ use prometheus_client::{
     metrics::{
         counter::Counter,
         family::Family,
-        gauge::Gauge,
+        gauge::{ConstGauge, Gauge},
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
@@ -17,6 +17,7 @@ use crate::{connection::Carrier, node::Node, push::Outcome};
 type ByLabel<M> = Family<[(&'static str, String); 1], M>;
 
 pub(crate) struct Metrics {
+    started_ms: u64,
     pub(crate) shed: Counter,
     publishes: Counter,
     duplicates: Counter,
@@ -31,12 +32,13 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(started_ms: u64) -> Self {
         let (shed, publishes, duplicates, publish_errors, deliveries, resumes, resets, pushes, uploads) =
             Default::default();
         let commit = Histogram::new(exponential_buckets(0.00025, 2.0, 16));
         let lag = Histogram::new([0.0].into_iter().chain(exponential_buckets(1.0, 4.0, 11)));
         let this = Self {
+            started_ms,
             shed,
             publishes,
             duplicates,
@@ -88,6 +90,7 @@ pub(crate) async fn render(node: &Node) -> String {
     let backlogs = webhooks.iter().filter_map(|hook| Some((hook.name.clone(), hook.backlog?)));
 
     let (it, mut registry) = (&*node.metrics, Registry::with_prefix("seqline"));
+    registry.register("start_time_seconds", "When this run began", ConstGauge::new(it.started_ms as f64 / 1000.0));
     registry.register("connections", "Open connections", gauges("transport", connections));
     registry.register("shed", "Newcomers turned away at the limit of connections", it.shed.clone());
     registry.register("publishes", "Messages stored", it.publishes.clone());

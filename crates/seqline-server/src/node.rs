@@ -50,7 +50,7 @@ pub(crate) struct Node {
 
 impl Node {
     pub(crate) fn new(config: Config, store: Arc<dyn Store>) -> Arc<Self> {
-        let (registry, metrics) = (Arc::new(Registry::new()), Arc::new(Metrics::new()));
+        let (registry, metrics) = (Arc::new(Registry::new()), Arc::new(Metrics::new(store.clock().now_ms())));
         let node = Arc::new(Self {
             clock: store.clock().clone(),
             hub: Hub::new(store.clone(), config.limits, metrics.clone()),
