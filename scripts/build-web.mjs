@@ -54,8 +54,6 @@ async function sdk() {
     minifyIdentifiers: true,
     mangleProps: new RegExp(`^(${innerNames.join("|")})$`),
     define: { "Number.POSITIVE_INFINITY": "Infinity", "Number.parseInt": "parseInt" },
-    // No field is read before it is set, so none needs declaring.
-    tsconfigRaw: { compilerOptions: { useDefineForClassFields: false } },
   });
   // Nothing reads a function's `length` or `prototype`, and no getter has an effect.
   const compress = {
@@ -68,9 +66,11 @@ async function sdk() {
     lhs_constants: false,
   };
   // Sameness gzips well: one keyword declares everything, and top-level names leave every function the same letters.
-  // No top-level function is called before its declaration has run.
   const alike = text
     .replace(/(?<=^ *|for \()(const|var) /gm, "let ")
+    // A public field without a first value needs no declaring.
+    .replace(/^ {2}(?!return;)[\w$]+;\n/gm, "")
+    // No top-level function is called before its declaration has run.
     .replace(/^(async )?function (\w+)(\(.*\)) \{$/gm, "let $2 = $1$3 => {");
   const { code } = await minify(alike, { ecma: 2022, compress, mangle: { toplevel: false } });
   return `${code}\n`;
