@@ -1,10 +1,12 @@
 /** The SDK against the frames that the server's tests read too. */
 
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import fixtures from "../../tests/fixtures/wire.json" with { type: "json" };
+import { settingsFrom } from "../src/options.js";
 import { Presence, Typing } from "../src/presence/index.js";
 import { decode, encode } from "../src/protocol/codec.js";
 import type { ClientFrame } from "../src/protocol/frames.js";
+import { reportVisibility } from "../src/push/visibility.js";
 import { listen } from "./support/recorder.js";
 import { type Script, ScriptedServer } from "./support/server.js";
 import { connected, pass } from "./support/stage.js";
@@ -82,4 +84,17 @@ test("signals and is present in the pinned frames", async () => {
   expect([server.received("signal"), server.received("presence")]).toEqual([[asks.signal], [asks.presence]]);
   expect(presence.roster.members).toEqual([...says.presence_change.updated, ...says.presence_change.joined]);
   expect(typing.users).toEqual([says.signal.from]);
+});
+
+test("reports that it is visible in the pinned frame, and again after a third of the pinned lease", async () => {
+  const { server, client } = await inLobby();
+  vi.stubGlobal("document", new EventTarget()).stubGlobal("addEventListener", () => {});
+  onTestFinished(() => void vi.unstubAllGlobals());
+  server.onNext("visibility", reply(says.visibility));
+  const stop = reportVisibility(client, settingsFrom({}).backoff);
+  await pass(says.visibility.lease_ms / 3 - 100);
+  expect(server.received("visibility")).toEqual([{ ...asks.visibility, page: expect.any(String), ref: 1 }]);
+  await pass(200);
+  expect(server.received("visibility")).toHaveLength(2);
+  stop();
 });
