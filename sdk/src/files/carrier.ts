@@ -24,6 +24,8 @@ export interface CarrierEvents {
   onChange(): void;
   onUploaded(file: Attachment): void;
   onRefused(error: SeqlineError): void;
+  /** The bytes as the database has them, if it does. Never rejects. */
+  readCopy(): Promise<Blob | undefined>;
 }
 
 /** How long a tab may be silent before another takes over its upload. */
@@ -40,10 +42,11 @@ export class Carrier {
   readonly #client: Seqline;
   readonly #routes: Routes;
   readonly #slip: Slip;
-  readonly #blob: Blob;
   readonly #events: CarrierEvents;
   readonly #backoff: Backoff;
   readonly #timer = new Timer();
+  #blob: Blob;
+  #onCopy = false;
   #patience = 1;
 
   constructor(client: Seqline, slip: Slip, blob: Blob, events: CarrierEvents) {
@@ -72,7 +75,14 @@ export class Carrier {
       },
     }).then(
       (file) => this.state === state && this.#events.onUploaded(file),
-      (cause) => this.state === state && this.#failed(faultOf(cause)),
+      async (cause) => {
+        const error = faultOf(cause);
+        // A `File` is only a reference to the disk, which the user may have changed since it was stored.
+        const copy = error.code === "unreadable" && !this.#onCopy && (await this.#events.readCopy());
+        if (this.state !== state) return;
+        if (copy) this.#turnTo(copy);
+        else this.#failed(error);
+      },
     );
     this.#events.onChange();
   }
@@ -108,6 +118,12 @@ export class Carrier {
     const { attempt, progress } = this.state;
     this.#events.post({ type: "claim", key: this.#slip.key, attempt, progress });
     this.#timer.start(this.#routes.settings.timeouts.probeMs, () => this.#claim());
+  }
+
+  #turnTo(copy: Blob): void {
+    this.#blob = copy;
+    this.#onCopy = true;
+    this.#become({ status: "ready" });
   }
 
   #failed(error: SeqlineError): void {

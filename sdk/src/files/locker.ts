@@ -87,6 +87,14 @@ export class Locker {
     return this.#reading;
   }
 
+  blobOf(key: string): Promise<Blob | undefined> {
+    const read = this.#transact("readonly", (_, blobs) => {
+      const found: IDBRequest<Blob | undefined> = blobs.get(key);
+      return () => found.result;
+    });
+    return this.#inTime(read);
+  }
+
   /** Warns other pages, which find the slip unchanged, that its message may have been sent since `serverMs`. */
   doubt(key: string, serverMs: number): void {
     if (this.doubtedSince(key) === undefined) this.#shelf.set(DOUBTED + key, serverMs);

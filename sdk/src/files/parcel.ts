@@ -59,6 +59,7 @@ export class Parcel {
       onChange: () => this.show(),
       onUploaded: (file) => this.#uploaded(file),
       onRefused: (error) => this.giveUp("failed", error),
+      readCopy: async () => this.#locker?.blobOf(slip.key).catch(() => undefined),
     });
     let successor: Upload | undefined;
     this.upload = this.#view = {

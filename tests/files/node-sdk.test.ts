@@ -1,0 +1,136 @@
+/** `seqline/files` in Node, where nothing is stored. */
+
+import type { SeqlineOptions } from "seqline";
+import { type Attachment, Files, type FilesOptions } from "seqline/files";
+import { expect, test } from "vitest";
+import { goOffline, join, ROOM, scene } from "../support/scene.js";
+import { mintToken, type ServerOptions } from "../support/server.js";
+import { digest, LARGE_BYTES, patterned, storedDigest, storedNames, watchUploads } from "./sdk-scene.js";
+
+const NOTE = new Blob(["a note"], { type: "text/plain" });
+const ID = "0123456789abcdef".repeat(2);
+
+async function withFiles(server?: ServerOptions, client?: SeqlineOptions, options?: FilesOptions) {
+  const made = await scene(server, client);
+  const files = new Files(made.client, options);
+  const sendNote = async (): Promise<Attachment> => {
+    expect(await files.send(ROOM, NOTE).done).toMatchObject({ status: "sent" });
+    return Object((await made.server.stored(ROOM)).at(-1)).file;
+  };
+  return { ...made, files, sendNote };
+}
+
+test("an upload that stalls starts again, with progress, and its message follows", async () => {
+  const { server, proxy, files } = await withFiles({}, { timeouts: { requestMs: 1000 } });
+  watchUploads(proxy, (link, count) => count === 1 && link.up.block());
+  const [parts, faults] = [new Set<number>(), new Set<string | undefined>()];
+  files.on("upload", ({ progress, error }) => parts.add(progress) && faults.add(error?.code));
+  const upload = files.send(ROOM, new Blob([patterned(LARGE_BYTES)]), { name: "large", data: { text: "hi" } });
+  expect(files.pending(ROOM)).toEqual([upload]);
+
+  expect(await upload.done).toMatchObject({ status: "sent", seq: 1 });
+  const file = { url: expect.any(String), name: "large", size: LARGE_BYTES, type: "application/octet-stream" };
+  expect(await server.stored(ROOM)).toEqual([{ text: "hi", file }]);
+  expect(await storedDigest(server)).toBe(digest(patterned(LARGE_BYTES)));
+  expect([parts.size > 10, faults.has("timeout"), upload.progress, files.pending(ROOM)]).toEqual([true, true, 1, []]);
+});
+
+test("a cancel in mid-upload hangs up, and the next file goes on", async () => {
+  const { server, proxy, files } = await withFiles();
+  const links = watchUploads(proxy, (link, count) => count === 1 && link.up.block());
+  const upload = files.send(ROOM, new Blob([patterned(LARGE_BYTES)]));
+  const next = files.send(ROOM, NOTE, { name: `\ud83d${"é".repeat(5000)}.txt` });
+  await expect.poll(() => links.length).toBe(1);
+  expect([upload.cancel(), (await upload.done).status, (await next.done).status]).toEqual([true, "cancelled", "sent"]);
+  links[0]?.up.release();
+  await expect.poll(() => links[0]?.open).toBe(false);
+  expect([next.cancel(), await storedNames(server)]).toEqual([false, [expect.stringMatching(/é\.txt$/)]]);
+});
+
+test("a large file that is refused before its body is read fails with the server's reason", async () => {
+  const { files } = await withFiles({ env: { SEQLINE_FILES_QUOTA: "1MiB" } });
+  const large = new Blob([patterned(LARGE_BYTES)]);
+  expect(await files.send("staff", large).done).toMatchObject({ status: "failed", error: { code: "forbidden" } });
+  expect(await files.send(ROOM, large).done).toMatchObject({ status: "failed", error: { code: "quota_exceeded" } });
+});
+
+test("a message that is refused is the upload's outcome, and a retry uploads nothing", async () => {
+  const { proxy, room, files } = await withFiles();
+  const links = watchUploads(proxy);
+  const upload = files.send(ROOM, NOTE, { data: { text: "x".repeat(70_000) } });
+  expect(await upload.done).toMatchObject({ status: "failed", error: { code: "too_large" } });
+  expect([files.pending(ROOM), room.pending().map(({ id }) => id)]).toEqual([[], [upload.id]]);
+  const again = upload.retry();
+  expect([(await again.done).status, links.length]).toEqual(["failed", 1]);
+  expect(room.pending().map(({ id }) => id)).toEqual([again.id]);
+});
+
+test("bad input and a full queue fail at once, and closing cancels what waits", async () => {
+  const { proxy, client, files } = await withFiles({}, {}, { maxUploads: 2, maxBytes: 100 });
+  await goOffline(proxy, client);
+  const codeOf = ({ outcome }: { outcome?: object }) => Object(outcome).error?.code;
+  const noBlob = files.send(ROOM, "text" as never);
+  expect([noBlob, noBlob.retry(), files.send(ROOM, NOTE, { data: [] })].map(codeOf)).toEqual(
+    Array(3).fill("bad_request"),
+  );
+  expect(() => files.send("a/b", NOTE)).toThrow(/not a channel name/);
+
+  const sized = (bytes: number) => files.send(ROOM, new Blob([patterned(bytes)]));
+  const all = [sized(101), sized(60), sized(60), sized(1), sized(1)];
+  expect(all.map(codeOf)).toEqual(["too_large", undefined, "outbox_full", undefined, "outbox_full"]);
+  expect(files.pending(ROOM)).toEqual(all.slice(1));
+  client.close();
+  expect([all[1]?.status, codeOf(sized(1))]).toEqual(["cancelled", "closed"]);
+});
+
+test("a token that has expired since the last file is replaced", async () => {
+  let ttlMs = 3_600_000;
+  const token = () => mintToken("alice", { ttlMs });
+  const { server, files, sendNote } = await withFiles({}, { token });
+  ttlMs = 1500;
+  const short = token();
+  const file = await sendNote();
+  ttlMs = 3_600_000;
+  const headers = { authorization: `Bearer ${short}` };
+  await expect.poll(async () => (await fetch(server.url + file.url, { headers })).status, { interval: 100 }).toBe(401);
+  await files.delete(file);
+  await expect(files.url(file)).rejects.toMatchObject({ code: "not_found" });
+  await files.delete(file);
+  await sendNote();
+});
+
+test("a signed URL is kept until near its expiry, and only the uploader deletes", async () => {
+  const { server, files, sendNote } = await withFiles({ env: { SEQLINE_FILES_LINK_TTL: "2s" } });
+  const file = await sendNote();
+  const [url, same] = await Promise.all([files.url(file), files.url({ ...file })]);
+  expect([same, await (await fetch(url)).text()]).toEqual([url, "a note"]);
+  await expect.poll(() => files.url(file)).not.toBe(url);
+  await expect(new Files(join(server, "bob").client).delete(file)).rejects.toMatchObject({ code: "forbidden" });
+});
+
+test("whatever a message calls a file, only this server's files route is asked", async () => {
+  const asked: string[] = [];
+  const watched: SeqlineOptions["fetch"] = (url, init) => {
+    asked.push(url);
+    return fetch(url, init);
+  };
+  const { server, proxy, files } = await withFiles({}, { fetch: watched });
+  const route = `/v1/channels/room%3Atest/files/${ID}`;
+  const urls = [
+    server.url + route,
+    server.url.replace("http:", "") + route,
+    `${route}/../../messages`,
+    `${route}?x`,
+    `/v1/channels/%2E%2E/files/${ID}`,
+    `/v1/channels/a%2Fb/files/${ID}`,
+    `/v1/channels/%/files/${ID}`,
+    "/v1/channels/room%3Atest",
+    7,
+  ];
+  for (const file of [...urls.map((url) => ({ url })), null] as Attachment[]) {
+    await expect(files.url(file)).rejects.toMatchObject({ code: "bad_request" });
+    await expect(files.delete(file)).rejects.toMatchObject({ code: "bad_request" });
+  }
+  await expect(files.url({ url: `/any/prefix${route}` })).rejects.toMatchObject({ code: "not_found" });
+  expect(asked).toEqual([`${proxy.url}${route}/link`]);
+});
