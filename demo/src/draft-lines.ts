@@ -82,7 +82,9 @@ function labelOf(draft: Draft): string {
   if (outcome && outcome.status !== "sent") return `${LABELS[status]}: ${outcome.error.message}`;
   if (!("blob" in draft)) return LABELS[status];
   if (status === "uploading") return `${LABELS[status]} ${Math.floor(100 * draft.progress)}%`;
-  return draft.error ? "Interrupted, will try again" : LABELS[status];
+  if (draft.error) return "Interrupted, will try again";
+  // Storing a large file takes a moment, and may fail.
+  return status === "pending" && !draft.durable ? "Waiting in this tab only" : LABELS[status];
 }
 
 function action(label: string, onClick: () => void): HTMLElement {
