@@ -10,10 +10,10 @@ export interface Figure {
   lines: Record<string, (step: Step) => number | undefined>;
 }
 
-const rate = (counter: string) => (step: Step) => step.perSecond(`${counter}_total`);
+const rate = (counter: string, label?: string) => (step: Step) => step.perSecond(`${counter}_total`, label);
 
 function connections(...transports: string[]): (step: Step) => number {
-  return ({ now }) => transports.reduce((sum, name) => sum + (now.byLabel("connections").get(name) ?? 0), 0);
+  return ({ now }) => transports.reduce((sum, name) => sum + now.total("connections", name), 0);
 }
 
 export const FIGURES: Figure[] = [
@@ -22,7 +22,11 @@ export const FIGURES: Figure[] = [
     unit: "per second",
     lines: { Stored: rate("publishes"), Duplicates: rate("duplicates"), Refused: rate("publish_errors") },
   },
-  { title: "Deliveries", unit: "per second", lines: { "To subscribers": rate("deliveries"), Pushes: rate("pushes") } },
+  {
+    title: "Deliveries",
+    unit: "per second",
+    lines: { "To subscribers": rate("deliveries"), "Pushes sent": rate("pushes", "sent") },
+  },
   {
     title: "Connections",
     unit: "open",
@@ -43,19 +47,18 @@ export const FIGURES: Figure[] = [
 ];
 
 export function totals(scrape: Scrape): Record<string, number> {
-  const resets = scrape.byLabel("resets_total");
   return {
     "Messages stored": scrape.total("publishes_total"),
     Duplicates: scrape.total("duplicates_total"),
     "Messages refused": scrape.total("publish_errors_total"),
     Deliveries: scrape.total("deliveries_total"),
-    Pushes: scrape.total("pushes_total"),
+    "Pushes sent": scrape.total("pushes_total", "sent"),
     "Files stored": scrape.total("uploads_total"),
     Resumes: scrape.total("resumes_total"),
-    "Mean lag": Math.round(scrape.total("lag_messages_sum") / scrape.total("lag_messages_count")) || 0,
-    "Resets: expired": resets.get("expired") ?? 0,
-    "Resets: rewound": resets.get("rewound") ?? 0,
-    "Resets: far behind": resets.get("too_far_behind") ?? 0,
+    "Mean lag, in messages": Math.round(scrape.total("lag_messages_sum") / scrape.total("lag_messages_count")) || 0,
+    "Resets: expired": scrape.total("resets_total", "expired"),
+    "Resets: rewound": scrape.total("resets_total", "rewound"),
+    "Resets: far behind": scrape.total("resets_total", "too_far_behind"),
     "Connections shed": scrape.total("shed_total"),
   };
 }
@@ -64,7 +67,7 @@ export function totals(scrape: Scrape): Record<string, number> {
 export function warnings(scrape: Scrape): string[] {
   const open = [...scrape.byLabel("breaker_open")].filter(([, value]) => value > 0);
   const found = open.map(([service]) => `The circuit breaker of ${service} is open. The log names the cause.`);
-  const rewound = scrape.byLabel("resets_total").get("rewound");
+  const rewound = scrape.total("resets_total", "rewound");
   if (rewound) found.push(`The store has lost history that clients saw: ${counted(rewound, "reset")} as rewound.`);
   const shed = scrape.total("shed_total");
   if (shed) found.push(`This node has turned away ${counted(shed, "connection")} at limits.connections.`);

@@ -22,8 +22,9 @@ export class Scrape {
     return this.#values.get(name) ?? new Map();
   }
 
-  /** Over all labels. A metric that hasn't begun is 0. */
-  total(name: string): number {
+  /** Over all labels, unless one is given. A metric that hasn't begun is 0. */
+  total(name: string, label?: string): number {
+    if (label) return this.byLabel(name).get(label) ?? 0;
     return [...this.byLabel(name).values()].reduce((sum, value) => sum + value, 0);
   }
 
@@ -46,9 +47,12 @@ export class Step {
     this.#earlier = earlier && now.timeMs > earlier.timeMs && now.continues(earlier) ? earlier : undefined;
   }
 
-  perSecond(counter: string): number | undefined {
+  perSecond(counter: string, label?: string): number | undefined {
     const earlier = this.#earlier;
-    return earlier && (1000 * (this.now.total(counter) - earlier.total(counter))) / (this.now.timeMs - earlier.timeMs);
+    if (!earlier) return undefined;
+    return (
+      (1000 * (this.now.total(counter, label) - earlier.total(counter, label))) / (this.now.timeMs - earlier.timeMs)
+    );
   }
 
   /** Of what a histogram has observed in this step, times `scale`. */
