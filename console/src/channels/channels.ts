@@ -8,6 +8,9 @@ import { linkTo, type View } from "../place.js";
 import { PublishBox } from "./publish-box.js";
 import { Tail } from "./tail.js";
 
+/** On Redis a list reads every partition, which is too much to ask at each keystroke. */
+const TYPING_PAUSE_MS = 200;
+
 export class Channels implements View {
   readonly #key: string;
   readonly #prefix = find<HTMLInputElement>("#prefix");
@@ -32,7 +35,11 @@ export class Channels implements View {
       whenEmpty: () => (this.#prefix.value ? "No channel begins with that." : "No channels yet."),
     });
     this.#box = new PublishBox(api, () => this.#list.reload());
-    this.#prefix.addEventListener("input", () => this.#list.reload());
+    let typing: ReturnType<typeof setTimeout> | undefined;
+    this.#prefix.addEventListener("input", () => {
+      clearTimeout(typing);
+      typing = setTimeout(() => this.#list.reload(), TYPING_PAUSE_MS);
+    });
     onUse(find("#find-channel"), note, () => location.assign(linkTo("channels", this.#prefix.value)));
     onUse(find("#pause"), find("#messages-note"), () => this.#open?.tail?.togglePause());
     onUse(find("#older"), find("#messages-note"), () => this.#open?.tail?.readOlder());
