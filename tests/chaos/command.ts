@@ -8,6 +8,7 @@ const FLAGS = {
   short: { type: "boolean" },
   store: { type: "string" },
   compare: { type: "boolean" },
+  rolling: { type: "boolean" },
 } as const;
 
 const STORES = ["sqlite", "redis", "sentinel", "cluster"] as const;
@@ -15,17 +16,21 @@ const STORES = ["sqlite", "redis", "sentinel", "cluster"] as const;
 export interface Choices {
   seed: number;
   short: boolean;
+  rolling: boolean;
   stores: (typeof STORES)[number][];
 }
 
 function readChoices(): Choices {
   try {
-    const { seed = String(randomInt(1_000_000)), short = false, store, compare } = parseArgs({ options: FLAGS }).values;
+    const { values } = parseArgs({ options: FLAGS });
+    const { seed = String(randomInt(1_000_000)), short = false, rolling = false, compare } = values;
+    const { store = rolling ? "redis" : undefined } = values;
     if (!/^\d{1,15}$/.test(seed)) throw new Error(`--seed takes a whole number, not "${seed}"`);
     const stores = STORES.filter((name) => store === undefined || store === name);
     if (stores.length === 0) throw new Error(`--store takes one of ${STORES.join(", ")}, not "${store}"`);
+    if (rolling && (compare || store === "sqlite")) throw new Error("--rolling takes three nodes, and so Redis");
     if (compare && !stores.includes("sqlite")) throw new Error("--compare runs on SQLite alone");
-    return { seed: Number(seed), short, stores };
+    return { seed: Number(seed), short, rolling, stores };
   } catch (error) {
     console.error(`error: ${(error as Error).message}. See scripts/chaos --help`);
     process.exit(2);

@@ -69,6 +69,25 @@ export const SHORT_ON_REDIS: Size = {
   goal: { ...SHORT.goal, deliveries: 10_000 },
 };
 
+/** No faults, but each of three nodes is stopped and started in its turn, four times over. */
+export const FULL_ROLLING: Size = {
+  ...FULL_ON_REDIS,
+  cutsEach: 0,
+  slowdownsEach: 0,
+  storeFaults: 0,
+  goal: { deliveries: 250_000, cuts: 0, kills: 12 },
+};
+
+export const SHORT_ROLLING: Size = {
+  ...SHORT_ON_REDIS,
+  durationMs: 6000,
+  sendsEach: 200,
+  cutsEach: 0,
+  slowdownsEach: 0,
+  storeFaults: 0,
+  goal: { deliveries: 10_000, cuts: 0, kills: 3 },
+};
+
 export interface Role {
   name: string;
   client: "sdk" | "pub" | "sub" | "xadd";

@@ -12,7 +12,7 @@ const ROWS: Row[] = [
   ["Deliveries", ({ deliveries }) => deliveries],
   ["Cuts of a live connection", ({ cuts }) => cuts],
   ...[...CUTS, ...SLOWDOWNS].map((kind): Row => [`Fault: ${kind}`, (r) => r.struck.filter((k) => k === kind).length]),
-  ["Kills", ({ kills }) => kills],
+  ["Nodes ended", ({ kills }) => kills],
   ["Faults of the store, under load", ({ storeFaults }) => storeFaults],
   ["Resets that a failover called for", ({ rewinds }) => rewinds],
   ["Seconds", ({ seconds }) => seconds],

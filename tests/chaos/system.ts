@@ -29,7 +29,7 @@ export interface System {
   /** The port for a client's next link, or nothing while no node is up. */
   route(client: string): number | undefined;
   join(seat: Seat): Client;
-  /** `kill -9` on a node. Says whether it was still running. */
+  /** Ends a node, by `kill -9` unless the restarts are rolling. Says whether it was still running. */
   kill(): Promise<boolean>;
   /** Starts that node again on a free port, since a stranger may have taken the old one. */
   restart(): Promise<void>;

@@ -1,5 +1,6 @@
 /** Seqline: one node on SQLite, or three on Redis. */
 
+import { setTimeout as delay } from "node:timers/promises";
 import type { Page } from "seqline";
 import { Server } from "../../support/server.js";
 import type { Entry } from "../history.js";
@@ -11,6 +12,7 @@ import { INGEST_STREAM, type Topology } from "./topologies.js";
 
 const CLIENTS = { sdk: joinSdk, pub: joinPub, sub: joinSub };
 const NODES_ON_REDIS = 3;
+const DRAIN_MS = 1000;
 const REDIS_SETTINGS = {
   SEQLINE_REDIS_TIMEOUT: "1s",
   SEQLINE_REDIS_POLL_INTERVAL: "500ms",
@@ -41,9 +43,20 @@ function balance(nodes: Server[]): System["route"] {
   };
 }
 
-/** The system owns `redis` from here on. */
-export async function startSeqline(redis?: Topology): Promise<System> {
-  const env = { SEQLINE_HEARTBEAT: `${TIMING.heartbeatMs}ms`, ...(redis && { ...REDIS_SETTINGS, ...redis.env }) };
+/** SIGTERM. The balancer notices late, so that some clients meet the node while it drains. */
+async function drain(node: Server): Promise<boolean> {
+  const exited = node.kill("SIGTERM");
+  await Promise.race([exited, delay(DRAIN_MS / 2)]);
+  node.port = 0;
+  if (!(await exited)) return false;
+  if (node.exitCode !== 0) throw new Error(`a node did not stop cleanly:\n${node.log.slice(-2000)}`);
+  return true;
+}
+
+/** The system owns `redis` from here on. With `rolling`, nodes are told to stop in place of being killed. */
+export async function startSeqline(redis?: Topology, { rolling = false } = {}): Promise<System> {
+  const times = { SEQLINE_HEARTBEAT: `${TIMING.heartbeatMs}ms`, SEQLINE_DRAIN: `${DRAIN_MS}ms` };
+  const env = { ...times, ...(redis && { ...REDIS_SETTINGS, ...redis.env }) };
   const nodes: Server[] = [];
   const close = async () => {
     await Promise.all(nodes.map((node) => node.close()));
@@ -65,6 +78,7 @@ export async function startSeqline(redis?: Topology): Promise<System> {
     join: (seat) => (seat.role.client === "xadd" ? joinProducer(seat, redis) : CLIENTS[seat.role.client](seat)),
     kill() {
       kills++;
+      if (rolling) return drain(victim());
       victim().port = 0;
       return victim().kill();
     },
