@@ -1,23 +1,34 @@
 import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
-import { defineConfig } from "vitest/config";
+import { defaultExclude, defineConfig } from "vitest/config";
 
 const SOURCE = fileURLToPath(new URL("sdk/src", import.meta.url));
 
 const END_TO_END = "tests/**/*.test.ts";
 /** These choose their store themselves. */
-const FOR_ONE_STORE = ["tests/{chaos,redis}/**", "tests/sqlite.test.ts", "tests/beside/{revoking,webhooks}.test.ts"];
+const FOR_ONE_STORE = [
+  "tests/{chaos,redis}/**",
+  "tests/sqlite.test.ts",
+  "tests/beside/{revoking,webhooks}.test.ts",
+  "tests/{files/nodes,files/sync.linux,push/nodes,operating/backup,operating/moving}.test.ts",
+];
 /** The suites that lean on the store the most, or on a backend. */
-const ON_BOTH_STORES =
-  "tests/{backend,documents/stock,documents/provider,identity,links,presence,resuming,sending,beside/cookies,beside/deciding}.test.ts";
+const ON_BOTH_STORES = [
+  "tests/{backend,documents/stock,documents/provider,identity,links,presence,resuming,sending,beside/cookies,beside/deciding}.test.ts",
+  "tests/files/{access,limits,retention,storage}.test.ts",
+  "tests/push/{delivery,notify,subscriptions,visibility}.test.ts",
+  "tests/operating/{logs,metrics}.test.ts",
+];
+/** These need strace, prlimit or /proc. */
+const NOT_HERE = process.platform === "linux" ? [] : ["tests/**/*.linux.test.ts"];
 
 /** `SEQLINE_TEST_STORE=redis npm test` runs all end-to-end suites on Redis, and nothing else. */
 const projects =
   process.env.SEQLINE_TEST_STORE === "redis"
-    ? [{ name: "on Redis", include: [END_TO_END], exclude: FOR_ONE_STORE }]
+    ? [{ name: "on Redis", include: [END_TO_END], exclude: [...FOR_ONE_STORE, ...NOT_HERE] }]
     : [
-        { name: "all", include: ["sdk/test/**/*.test.ts", END_TO_END] },
-        { name: "again on Redis", include: [ON_BOTH_STORES], env: { SEQLINE_TEST_STORE: "redis" } },
+        { name: "all", include: ["sdk/test/**/*.test.ts", END_TO_END], exclude: [...defaultExclude, ...NOT_HERE] },
+        { name: "again on Redis", include: ON_BOTH_STORES, env: { SEQLINE_TEST_STORE: "redis" } },
       ];
 
 export default defineConfig({
