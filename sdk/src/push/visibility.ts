@@ -1,6 +1,7 @@
 import type { Seqline } from "../client.js";
 import { Backoff, type BackoffSettings } from "../connection/backoff.js";
 import { newId } from "../protocol/names.js";
+import { LAST_CALL } from "../tabs/page.js";
 import { Timer } from "../timer.js";
 
 const REPORTS_PER_LEASE = 3;
@@ -43,8 +44,7 @@ export function reportVisibility(client: Seqline, delays: BackoffSettings): () =
 
   const { signal } = listening;
   document.addEventListener("visibilitychange", report, { signal });
-  // Captured, so that it comes before the client lets go of its link.
-  addEventListener("pagehide", withdraw, { signal, capture: true });
+  addEventListener(LAST_CALL, withdraw, { signal });
   const stopWatching = client.on("state", report);
   report();
 

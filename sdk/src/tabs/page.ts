@@ -1,5 +1,11 @@
 import { Timer } from "../timer.js";
 
+/**
+ * An event on the window, just before a client that is pausing lets go of its link. `pagehide` is too late for other
+ * entries: Chromium calls the window's listeners in the order they were added, capturing or not.
+ */
+export const LAST_CALL = "seqline:pause";
+
 const TICK_MS = 2000;
 /** A tick this late means that the device slept, or the page was stopped without a word. */
 const ASLEEP_MS = 5000;

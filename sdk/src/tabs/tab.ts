@@ -3,7 +3,7 @@ import { Journal } from "../outbox/journal.js";
 import { newId } from "../protocol/names.js";
 import { Shelf } from "../shelf.js";
 import { Timer } from "../timer.js";
-import { watchPage } from "./page.js";
+import { LAST_CALL, watchPage } from "./page.js";
 import { type Parts, Sharing } from "./sharing.js";
 
 /**
@@ -144,6 +144,7 @@ export class Tab {
     this.#paused = paused;
     outbox.ledger.setPaused(paused);
     if (paused) {
+      dispatchEvent(new Event(LAST_CALL));
       this.#logouts?.close();
       this.#leave();
       if (!context.closed) connection.follow({ status: "connecting" });

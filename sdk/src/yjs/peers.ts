@@ -6,6 +6,7 @@ import {
 } from "y-protocols/awareness";
 import { quietly } from "../error.js";
 import { fromBase64, toBase64 } from "../protocol/base64.js";
+import { LAST_CALL } from "../tabs/page.js";
 import { Timer } from "../timer.js";
 
 /** A dragged selection changes far more often than a user may signal. */
@@ -26,9 +27,7 @@ export class Peers {
     this.#awareness = awareness;
     this.#signal = signal;
     awareness.on("update", this.#updated);
-    // Capturing, so that this comes before the client gives up its link.
-    const options = { signal: this.#listening.signal, capture: true };
-    globalThis.addEventListener?.("pagehide", () => this.#sayFarewell(), options);
+    globalThis.addEventListener?.(LAST_CALL, () => this.#sayFarewell(), { signal: this.#listening.signal });
   }
 
   arrive(): void {
