@@ -17,6 +17,7 @@ const ON_BOTH_STORES = [
   "tests/{backend,documents/stock,documents/provider,identity,links,presence,resuming,sending,beside/cookies,beside/deciding}.test.ts",
   "tests/files/{access,limits,retention,storage}.test.ts",
   "tests/push/{delivery,notify,subscriptions,visibility}.test.ts",
+  "tests/{files/browser,files/node-sdk,push/browser}.test.ts",
   "tests/operating/{logs,metrics}.test.ts",
 ];
 /** These need strace, prlimit or /proc. */

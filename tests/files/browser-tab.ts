@@ -43,7 +43,8 @@ export class FilesTab {
   attach(name: string, size = 1000, channel = "room:test"): Promise<void> {
     return this.tab.run(
       (name, size, channel) => {
-        const bytes = new Uint8Array(size).map((_, at) => at % 251);
+        const bytes = new Uint8Array(size);
+        for (let at = 0; at < size; at++) bytes[at] = at % 251;
         files.send(channel, new File([bytes], name, { type: "image/png" }));
       },
       name,
