@@ -6,6 +6,7 @@ mod history;
 mod strain;
 pub(crate) mod targets;
 mod together;
+mod uploads;
 
 use anyhow::Result;
 
@@ -35,6 +36,8 @@ pub(crate) enum Scenario {
     Crowd,
     /// Opening a document of 100,000 edits.
     Documents,
+    /// Memory during fifty uploads at once.
+    Uploads,
     /// Redis's memory and time for a message, a dedupe record and a subscriber.
     Costs,
     /// The size of the browser SDK and of other clients.
@@ -63,6 +66,7 @@ impl Scenario {
             Self::Rooms => compared::rooms,
             Self::Restart => history::restart,
             Self::Crowd => together::crowd,
+            Self::Uploads => uploads::uploads,
             Self::Cores => strain::cores,
             Self::Isolation => strain::isolation,
         };

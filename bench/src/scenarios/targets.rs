@@ -13,6 +13,7 @@ pub(super) const CORES: &str = "Batches of 20";
 pub(super) const ISOLATION: &str = "A healthy reader";
 pub(super) const PRESENCE: &str = "1,000 join one channel";
 pub(super) const DOCUMENT: &str = "Opening a document";
+pub(super) const UPLOADS: &str = "Fifty uploads at once";
 pub(super) const COSTS: &str = "On Redis, the cost of";
 pub(super) const BUNDLES: &str = "Browser client";
 pub(super) const SOAK: &str = "Soak, after minute";
@@ -32,6 +33,8 @@ pub(super) const ALONE: &str = "Alone";
 pub(super) const BESET: &str = "With 1,000 stalled readers and a flood";
 pub(super) const TYPED: &str = "Typed straight through";
 pub(super) const REVISED: &str = "With backspaces and jumps";
+pub(super) const SMALL_FILES: &str = "Of 2.5 MB each";
+pub(super) const LARGE_FILES: &str = "Of 25 MB each";
 pub(super) const RESIDENT: &str = "Resident MiB";
 
 pub(super) const DELIVERIES: &str = "Deliveries/s";
@@ -54,6 +57,7 @@ pub(super) const MEGABYTES: &str = "MB";
 pub(super) const SECONDS: &str = "Until all have the list, s";
 pub(super) const EDITED: &str = "After 100,000 edits, ms";
 pub(super) const AT_ONCE: &str = "Written at once, ms";
+pub(super) const PEAK: &str = "At the peak, MiB";
 pub(super) const REDIS_BYTES: &str = "Bytes in Redis";
 pub(super) const REDIS_TIME: &str = "µs in Redis";
 pub(super) const NODE_TIME: &str = "µs in the node";
@@ -147,6 +151,7 @@ pub(crate) const TARGETS: &[Target] = {
             AtMost(2.0),
         ),
         columns("The same for a much revised one", (DOCUMENT, REVISED, EDITED), AT_ONCE, AtMost(2.0)),
+        rows("Memory during fifty uploads ten times as large", (UPLOADS, LARGE_FILES, PEAK), SMALL_FILES, AtMost(1.2)),
         Target { name: "KB of the browser SDK", figure: (BUNDLES, "seqline", KB), against: None, bound: AtMost(15.36) },
     ]
 };

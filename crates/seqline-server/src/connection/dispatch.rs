@@ -6,7 +6,12 @@ use seqline_protocol::{ClientFrame, Error, ErrorCode, Incoming, Reply, Request, 
 use tokio::time::Instant;
 
 use super::{
-    Carrier, Connection, Output, Received, lanes, output::confirm, refuse, requests::Done, send, session::Occasion,
+    Carrier, Connection, Output, Received, lanes,
+    output::confirm,
+    refuse,
+    requests::{self, Done},
+    send,
+    session::Occasion,
 };
 use crate::{
     auth::{Action, judge, revoked_on},
@@ -33,16 +38,19 @@ impl Connection {
             }
             let next = self.inbox.pop_front_if(|(next, _)| self.lanes.is_idle() || !is_barrier(next));
             let Some((received, held)) = next else { break };
-            let signed_in = self.session.identity().is_some();
-            let channel = received.as_ref().ok().and_then(|frame| lanes::lane_of(&frame.request));
-            match (received, channel) {
-                (Ok(frame), Some(channel)) if signed_in => {
+            let channel = received.as_ref().ok().and_then(|frame| frame.request.channel().cloned());
+            match (received, channel, self.session.identity()) {
+                (Ok(frame), Some(channel), Some(_)) => {
                     self.lanes.push(channel, frame, held);
                     continue;
                 }
-                (Ok(frame), _) => self.answer(frame, output)?,
-                (Err(unreadable), _) if signed_in => refuse(output, unreadable),
-                (Err(unreadable), _) => return Err(unreadable),
+                (Ok(ClientFrame { request: Request::Visibility { page, visible }, reference }), _, Some(identity)) => {
+                    self.lanes.adopt(requests::visibility(&self.node, identity, &page, visible, reference), held);
+                    continue;
+                }
+                (Ok(frame), ..) => self.answer(frame, output)?,
+                (Err(unreadable), _, Some(_)) => refuse(output, unreadable),
+                (Err(unreadable), ..) => return Err(unreadable),
             }
             self.throttle.release(held);
         }

@@ -15,14 +15,6 @@ use crate::{auth::Identity, node::Node, signal::Origin};
 /// A request, and what it holds of the connection's allowance until it is answered.
 type Waiting = (ClientFrame<Incoming>, usize);
 
-/// The lane of a request, unless it is about the connection itself.
-pub(super) fn lane_of(request: &Request<Incoming>) -> Option<Channel> {
-    match request {
-        Request::Visibility { .. } => Some(Channel::reserved("visibility")),
-        _ => request.channel().cloned(),
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Lanes {
     /// Only channels with a request waiting or running are here.
@@ -36,14 +28,14 @@ pub(super) struct Lanes {
 }
 
 struct Job {
-    channel: Channel,
+    channel: Option<Channel>,
     held: usize,
     is_page: bool,
 }
 
 impl Lanes {
     pub(super) fn is_idle(&self) -> bool {
-        self.lanes.is_empty()
+        self.lanes.is_empty() && !self.is_running()
     }
 
     pub(super) fn is_running(&self) -> bool {
@@ -56,6 +48,11 @@ impl Lanes {
             VecDeque::with_capacity(1)
         });
         lane.push_back((frame, held));
+    }
+
+    /// Takes a request that has begun already, and waits for no other.
+    pub(super) fn adopt(&mut self, work: impl Future<Output = Done> + Send + 'static, held: usize) {
+        self.running.push(work.map(move |done| (Job { channel: None, held, is_page: false }, done)).boxed());
     }
 
     pub(super) fn start(&mut self, node: &Arc<Node>, identity: &Arc<Identity>, origin: Origin) {
@@ -78,10 +75,9 @@ impl Lanes {
         }
         let Poll::Ready(Some((job, done))) = self.running.poll_next_unpin(cx) else { return Poll::Pending };
         self.paging &= !job.is_page;
-        if self.lanes[&job.channel].is_empty() {
-            self.lanes.remove(&job.channel);
-        } else {
-            self.free.push_back(job.channel);
+        match job.channel {
+            Some(channel) if self.lanes[&channel].is_empty() => drop(self.lanes.remove(&channel)),
+            channel => self.free.extend(channel),
         }
         if self.is_idle() {
             // A burst of requests leaves no memory behind.
@@ -95,7 +91,7 @@ impl Lanes {
         let publishes = lane.iter().take_while(|(frame, _)| matches!(frame.request, Request::Publish { .. })).count();
         let (frames, held): (Vec<_>, Vec<_>) = lane.drain(..publishes.max(1)).unzip();
         let work = requests::run(node, identity, origin, channel.clone(), frames);
-        let job = Job { channel, held: held.into_iter().sum(), is_page };
+        let job = Job { channel: Some(channel), held: held.into_iter().sum(), is_page };
         self.running.push(work.map(|done| (job, done)).boxed());
     }
 }

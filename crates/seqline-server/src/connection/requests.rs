@@ -1,4 +1,4 @@
-//! What each request about a channel does.
+//! What each request does, but for those about the connection itself.
 
 use std::sync::Arc;
 
@@ -6,7 +6,10 @@ use futures_util::{
     FutureExt,
     future::{Either, ready},
 };
-use seqline_protocol::{Ack, After, Channel, ClientFrame, Error, Incoming, Ref, Refusal, Reply, Request, ServerFrame};
+use seqline_protocol::{
+    Ack, After, Channel, ClientFrame, Error, ErrorCode, Incoming, MessageId, Ref, Refusal, Reply, Request, ServerFrame,
+};
+use tokio::time::Instant;
 
 use crate::{
     auth::{Generation, Identity, may_read},
@@ -81,16 +84,28 @@ pub(super) fn run(
             frames_or_error(reference, channel, frame.map(|frame| vec![frame]))
         }
         .boxed(),
-        Request::Visibility { page, visible } => async move {
-            let reply = match node.push.report(&identity, &page, visible).await {
-                Ok(lease) => Reply::Visibility(lease),
-                Err(error) => Reply::Error(Refusal { channel: None, error }),
-            };
-            Done::Answers(vec![ServerFrame { reply, reference }])
-        }
-        .boxed(),
         _ => ready(Done::Unsubscribe(reference, channel)).boxed(),
     })
+}
+
+/// The report is on its way when this returns, since a page that leaves closes its connection right behind it.
+pub(super) fn visibility(
+    node: &Node,
+    identity: &Identity,
+    page: &MessageId,
+    is_visible: bool,
+    reference: Option<Ref>,
+) -> impl Future<Output = Done> + use<> {
+    let user = identity.user().ok_or_else(|| Error::new(ErrorCode::Forbidden, "only a user's page reports visibility"));
+    let begun = user.and_then(|user| {
+        node.meters.admit_signal(user, Instant::now())?;
+        node.push.report(user, page, is_visible)
+    });
+    async move {
+        let lease = async { begun?.await }.await;
+        let reply = lease.map_or_else(|error| Reply::Error(Refusal { channel: None, error }), Reply::Visibility);
+        Done::Answers(vec![ServerFrame { reply, reference }])
+    }
 }
 
 /// Stores the frames' messages as one batch, so that a client who doesn't wait for acks pays for one sync, not many.

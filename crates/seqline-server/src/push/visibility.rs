@@ -1,9 +1,9 @@
 //! Whether a user is looking. Pages report to any node, and the reports are rows, so the node that sends sees them all.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
-use seqline_protocol::{Error, ErrorCode, Lease, MessageId, UserId};
-use seqline_store::{Edit, StoreError};
+use seqline_protocol::{Error, Lease, MessageId, UserId};
+use seqline_store::StoreError;
 use tokio::{
     sync::{Mutex, mpsc, oneshot},
     time::sleep,
@@ -11,7 +11,6 @@ use tokio::{
 
 use super::Push;
 use crate::{
-    auth::Identity,
     node::{shutting_down, unavailable},
     outbound::digest_of,
 };
@@ -26,14 +25,19 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(600);
 
 const USERS_PER_TIDYING: usize = 256;
 
-type Report = (Edit, oneshot::Sender<Result<(), StoreError>>);
+struct Report {
+    user: UserId,
+    key: String,
+    row: String,
+    answer: oneshot::Sender<Result<(), StoreError>>,
+}
 
 /// The reports that wait to be written.
 pub(super) struct Reports(mpsc::Sender<Report>, Mutex<mpsc::Receiver<Report>>);
 
 impl Default for Reports {
     fn default() -> Self {
-        let (sender, receiver) = mpsc::channel(REPORTS_PER_WRITE);
+        let (sender, receiver) = mpsc::channel(4 * REPORTS_PER_WRITE);
         Self(sender, Mutex::new(receiver))
     }
 }
@@ -47,27 +51,36 @@ pub(super) enum Attention {
 }
 
 impl Push {
-    /// Answers once the report is stored.
-    pub(crate) async fn report(&self, identity: &Identity, page: &MessageId, is_visible: bool) -> Result<Lease, Error> {
-        let user =
-            identity.user().ok_or_else(|| Error::new(ErrorCode::Forbidden, "only a user's page reports visibility"))?;
+    /// Queues the report, which is then stored whether or not its answer is awaited.
+    pub(crate) fn report(
+        &self,
+        user: &UserId,
+        page: &MessageId,
+        is_visible: bool,
+    ) -> Result<impl Future<Output = Result<Lease, Error>> + use<>, Error> {
         let (now_ms, lease_ms) = (self.store.clock().now_ms(), self.options.visible_for.as_millis() as u64);
         // One byte of the id bounds a user's rows. Two pages that share one risk only a push too many.
-        let row = (
-            format!("{:02x}", digest_of(page) as u8),
-            Some(format!("{now_ms} {}", if is_visible { now_ms + lease_ms } else { 0 })),
-        );
+        let key = format!("{:02x}", digest_of(page) as u8);
+        let row = format!("{now_ms} {}", if is_visible { now_ms + lease_ms } else { 0 });
         let (answer, answered) = oneshot::channel();
-        self.reports.0.send(((user.to_string(), vec![row]), answer)).await.map_err(|_| shutting_down())?;
-        answered.await.map_err(|_| shutting_down())?.map(|()| Lease { lease_ms }).map_err(unavailable)
+        let full = |_| unavailable(StoreError("more is being reported than the store can take".into()));
+        self.reports.0.try_send(Report { user: user.clone(), key, row, answer }).map_err(full)?;
+        Ok(
+            async move { answered.await.map_err(|_| shutting_down())?.map(|()| Lease { lease_ms }).map_err(unavailable) },
+        )
     }
 
     /// Writes the reports for as long as it is polled.
     pub(crate) async fn keep_visibility(&self) {
         let (mut waiting, mut reports) = (self.reports.1.lock().await, Vec::new());
         while waiting.recv_many(&mut reports, REPORTS_PER_WRITE).await > 0 {
-            let (edits, answers): (Vec<_>, Vec<_>) = reports.drain(..).unzip();
-            let result = self.store.edit(TABLE, edits).await;
+            // One edit for each user, since only that keeps their reports in order.
+            let (mut edits, mut answers) = (HashMap::<String, Vec<_>>::new(), Vec::new());
+            for Report { user, key, row, answer } in reports.drain(..) {
+                edits.entry(user.to_string()).or_default().push((key, Some(row)));
+                answers.push(answer);
+            }
+            let result = self.store.edit(TABLE, edits.into_iter().collect()).await;
             answers.into_iter().for_each(|answer| drop(answer.send(result.clone())));
             sleep(LINGER).await;
         }

@@ -43,7 +43,7 @@ pub(crate) async fn run(args: Args, is_demo: bool) -> Result<()> {
         demo::prepare(&mut settings).await?;
     }
     let stop = signals::stop().context("cannot listen for signals")?;
-    open_files::fit(&mut settings.server.limits).inspect(|note| tracing::info!("{note}"));
+    let lowered = open_files::fit(&mut settings.server.limits);
     let socket = bind(args.listen.unwrap_or(settings.listen))?;
     let (bound, listeners) = (socket.local_addr()?, Listeners::open(socket, &settings.server)?);
     let store = storage::open_store(&settings).await?;
@@ -56,6 +56,7 @@ pub(crate) async fn run(args: Args, is_demo: bool) -> Result<()> {
     if settings.server.api_key.len().min(settings.server.token_secret.len()) < Key::LEAST_BYTES {
         tracing::warn!("{}", Key::WEAK);
     }
+    lowered.inspect(|note| tracing::info!("{note}"));
     // Nobody may be reading standard output, and that is no reason not to serve.
     let _ = greet(bound, &settings, &curl_key, is_demo);
 

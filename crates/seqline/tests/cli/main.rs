@@ -1,5 +1,7 @@
 //! The real binary, as an operator meets it.
 
+mod checking;
+mod keeping;
 mod network;
 mod piping;
 mod place;

@@ -1,0 +1,51 @@
+use std::fs::{self, File};
+
+use serde_json::json;
+
+use crate::place::{Place, assert_refused, finish, stdout};
+
+#[tokio::test]
+async fn a_backup_replaces_nothing_and_one_that_fails_leaves_nothing() {
+    let place = Place::new();
+    assert_refused(&mut place.command(&["backup", "copy"]), &["there is no", "--data"]).await;
+    let _server = place.serve().await;
+    stdout(&mut place.command(&["backup", "copy/"])).await;
+    assert_eq!(place.read("copy/api_key"), place.read("seqline-data/api_key"));
+    assert_refused(&mut place.command(&["backup", "copy"]), &["is there already"]).await;
+    assert_refused(&mut place.command(&["backup", "seqline-data/copy"]), &["inside the data folder"]).await;
+    let mut on_redis = place.command(&["backup", "other"]);
+    assert_refused(on_redis.env("SEQLINE_STORE", "redis://127.0.0.1:1"), &["Redis", "export"]).await;
+    assert_eq!(fs::read_dir(place.0.path()).unwrap().count(), 2);
+    assert!(!place.0.path().join("seqline-data/copy.partial").exists());
+}
+
+#[tokio::test]
+async fn an_import_names_the_line_that_is_wrong_and_takes_the_whole_dump_afterwards() {
+    let place = Place::new();
+    let server = place.serve().await;
+    for data in ["first", "second"] {
+        place.call(&server, "/v1/channels/a/messages", Some(json!({ "data": data }))).await;
+    }
+    let dump = stdout(&mut place.command(&["export"])).await;
+    let import = |text: &str| {
+        place.write("dump", text);
+        let mut command = place.command(&["import", "--data", "new"]);
+        command.stdin(File::open(place.0.path().join("dump")).unwrap());
+        command
+    };
+    let last_line = dump.trim_end().rfind('\n').unwrap();
+    for (text, words) in [
+        (dump.replace("second", "changed"), ["line 4", "checksum"]),
+        (dump[..=last_line].into(), ["line 6", "cut off"]),
+        (dump.replacen(":1}", ":2}", 1), ["line 1", "upgrade"]),
+        (dump.repeat(2), ["line 8", "after the dump's end"]),
+        (String::new(), ["nothing was imported", "empty"]),
+    ] {
+        assert_refused(&mut import(&text), &words).await;
+    }
+    let told = String::from_utf8(finish(&mut import(&dump)).await.stderr).unwrap();
+    assert!(told.ends_with("imported 1 channel, 2 messages, 2 dedupe records, 0 other records\n"), "{told}");
+    assert_eq!(stdout(&mut place.command(&["export", "--data", "new"])).await, dump);
+    assert_refused(&mut place.command(&["export", "--data", "new", "--store", "redis://127.0.0.1:1"]), &["not both"])
+        .await;
+}
