@@ -158,7 +158,7 @@ pub(super) async fn link(
 
 /// Delete a file
 ///
-/// Takes the API key, or its uploader.
+/// Its uploader may, and the backend.
 #[utoipa::path(
     delete,
     path = "/v1/channels/{channel}/files/{id}",

@@ -6,7 +6,7 @@ use seqline_protocol::{ClientFrame, Error, ErrorCode, Incoming, Reply, Request, 
 use tokio::time::Instant;
 
 use super::{
-    Carrier, Connection, Output, Received, lanes,
+    Carrier, Connection, Output, Received,
     output::confirm,
     refuse,
     requests::{self, Done},
