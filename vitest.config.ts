@@ -8,7 +8,7 @@ const END_TO_END = "tests/**/*.test.ts";
 /** These choose their store themselves. */
 const FOR_ONE_STORE = [
   "tests/{chaos,redis}/**",
-  "tests/sqlite.test.ts",
+  "tests/{released,sqlite}.test.ts",
   "tests/beside/{revoking,webhooks}.test.ts",
   "tests/{files/nodes,files/sync.linux,push/nodes,operating/backup,operating/moving}.test.ts",
 ];

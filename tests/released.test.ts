@@ -41,7 +41,9 @@ describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("format-"))
     const get = async (path: string) => (await call(server, "GET", path, { as: API_KEY })).json();
     for (const [path, answer] of Object.entries(answers)) expect(await get(path), path).toMatchObject(answer as object);
     const messages = `/v1/channels/${ROOM}/messages`;
-    expect(await (await call(server, "GET", messages, { as: API_KEY })).text()).toContain("[12345678901234567890,1.10]");
+    expect(await (await call(server, "GET", messages, { as: API_KEY })).text()).toContain(
+      "[12345678901234567890,1.10]",
+    );
 
     const resend = { as: mintToken("alice"), body: JSON.stringify({ id: "hers", data: "Привет 🙂" }) };
     expect(await (await call(server, "POST", messages, resend)).json()).toMatchObject({ seq: 1, duplicate: true });
