@@ -44,7 +44,7 @@ pub(crate) struct Node {
     pub(crate) registry: Arc<Registry>,
     pub(crate) roll_calls: RollCalls,
     pub(crate) meters: Meters,
-    /// Every task that serves a socket, so that stopping can wait for them.
+    /// Every task that serves a socket or completes a request, so that stopping can wait for them.
     pub(crate) sockets: TaskTracker,
 }
 
@@ -73,6 +73,14 @@ impl Node {
         node.store.listen(Arc::downgrade(&node) as _);
         node.store.follow(&NODES);
         node
+    }
+
+    /// Runs a job of several writes to its end, even if the caller who asked for it leaves.
+    pub(crate) async fn complete<T: Send + 'static, Job: Future<Output = Result<T, StoreError>> + Send + 'static>(
+        self: &Arc<Self>,
+        job: impl FnOnce(Arc<Self>) -> Job,
+    ) -> Result<T, Error> {
+        self.sockets.spawn(job(self.clone())).await.map_err(|_| shutting_down())?.map_err(unavailable)
     }
 }
 

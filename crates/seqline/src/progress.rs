@@ -27,16 +27,15 @@ impl Progress {
 
     pub(crate) fn count(&mut self, item: &Item) {
         match item {
-            Item::Channel { .. } => self.add(0, 1),
-            Item::Message(_) => self.add(1, 1),
-            Item::Record { .. } => self.add(2, 1),
-            _ => self.add(3, 1),
+            Item::Channel { .. } => self.add("channels", 1),
+            Item::Message(_) => self.add("messages", 1),
+            Item::Record { .. } => self.add("dedupe records", 1),
+            _ => self.add("other records", 1),
         }
     }
 
-    /// Adds to the count of the noun at `index`.
-    pub(crate) fn add(&mut self, index: usize, count: u64) {
-        self.counts[index].1 += count;
+    pub(crate) fn add(&mut self, noun: &str, count: u64) {
+        self.counts.iter_mut().filter(|(known, _)| *known == noun).for_each(|(_, sum)| *sum += count);
         if self.told_at.elapsed() >= Duration::from_millis(if self.is_terminal { 200 } else { 2000 }) {
             self.told_at = Instant::now();
             self.tell(self.doing, if self.is_terminal { '\r' } else { '\n' });

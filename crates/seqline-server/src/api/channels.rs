@@ -137,10 +137,12 @@ pub(super) async fn delete(
     _: Admin,
     Named(channel): Named<Channel>,
 ) -> Result<StatusCode, Failure> {
-    let bounds = node.store.delete(channel.clone()).await.map_err(unavailable)?;
-    node.hub.deleted(&channel, bounds);
-    tokio::try_join!(node.files.delete_all(&channel), node.push.withdraw(&channel, ..=bounds.head.seq()))
-        .map_err(unavailable)?;
+    // The messages go last, so that a crash leaves no channel that looks deleted and isn't.
+    let delete = |node: Arc<Node>| async move {
+        tokio::try_join!(node.files.delete_all(&channel), node.push.withdraw(&channel, ..))?;
+        node.store.delete(channel.clone()).await.map(|bounds| node.hub.deleted(&channel, bounds))
+    };
+    node.complete(delete).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -161,11 +163,17 @@ pub(super) async fn erase(
 ) -> Result<StatusCode, Failure> {
     let (channel, cursor) = segments(path)?;
     let (channel, cursor): (Channel, Cursor) = (channel.parse()?, cursor.parse()?);
-    if !own_log::erase(&*node.store, &channel, cursor).await.map_err(unavailable)? {
+    let erase = |node: Arc<Node>| async move {
+        let was_there = own_log::erase(&*node.store, &channel, cursor).await?;
+        if was_there {
+            node.hub.erased(&channel);
+            node.push.withdraw(&channel, cursor.seq()..=cursor.seq()).await?;
+        }
+        Ok(was_there)
+    };
+    if !node.complete(erase).await? {
         return Err(Error::new(ErrorCode::NotFound, "the channel has no message at that cursor").into());
     }
-    node.hub.erased(&channel);
-    node.push.withdraw(&channel, cursor.seq()..=cursor.seq()).await.map_err(unavailable)?;
     Ok(StatusCode::NO_CONTENT)
 }
 

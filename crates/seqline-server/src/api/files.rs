@@ -1,6 +1,6 @@
 //! Uploading, downloading and deleting files, and links to them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json,
@@ -20,10 +20,13 @@ use super::{
 };
 use crate::{
     auth::{Action, Verdict, judge, may_read},
-    files::{self, Label, RESERVED, Record},
+    files::{self, Label, RESERVED, Record, Uploaded},
     intake::Intake,
     node::{Node, unavailable},
 };
+
+/// How long the rest of a refused upload is read.
+const DISCARD_FOR: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
 pub(super) struct Naming {
@@ -99,9 +102,9 @@ pub(super) async fn upload(
     let stored = stored.await;
     // A client that waits to be told to send the body has none on its way.
     if stored.is_err() && !headers.contains_key(header::EXPECT) {
-        tokio::spawn(intake.discard());
+        tokio::spawn(tokio::time::timeout(DISCARD_FOR, intake.discard()));
     }
-    let (id, Record { label, size, .. }, is_new) = stored?;
+    let Uploaded { id, record: Record { label, size, .. }, is_new } = stored?;
     let file = StoredFile { url: Address { channel, id }.url(&node), name: label.name, size, r#type: label.r#type };
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(file)))
 }
@@ -175,7 +178,7 @@ pub(super) async fn delete(
     if !identity.is_backend() && identity.user() != record.user.as_ref() {
         return Err(Error::new(ErrorCode::Forbidden, "only its uploader and the backend may delete a file").into());
     }
-    node.files.delete(&address.channel, vec![(address.id, record)]).await.map_err(unavailable)?;
+    node.complete(|node| async move { node.files.delete(&address.channel, vec![(address.id, record)]).await }).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

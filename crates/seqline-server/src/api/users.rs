@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     auth::Revocation,
-    node::{Node, unavailable},
+    node::Node,
     roll_call::{self, Roll},
 };
 
@@ -59,11 +59,14 @@ pub(super) async fn revoke(
         .into());
     }
     let revocation = Revocation { user: fields.required("user")?, channel: fields.optional("channel")? };
-    let time = node.revocations.add(&revocation).await.map_err(unavailable)?;
-    if revocation.channel.is_none() {
-        node.push.devices.remove_all(&revocation.user).await.map_err(unavailable)?;
-    }
-    Ok(Json(Revoked { revocation, time }))
+    let revoke = |node: Arc<Node>| async move {
+        let time = node.revocations.add(&revocation).await?;
+        if revocation.channel.is_none() {
+            node.push.devices.remove_all(&revocation.user).await?;
+        }
+        Ok(Revoked { revocation, time })
+    };
+    Ok(Json(node.complete(revoke).await?))
 }
 
 /// List a user's connections, on all nodes

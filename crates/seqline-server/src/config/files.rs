@@ -30,6 +30,8 @@ pub struct FileOptions {
     pub quota: u64,
     /// The number of a user's files.
     pub quota_count: usize,
+    /// How long a file may wait for its message, however many others come first.
+    pub grace: Duration,
     /// How long a signed link holds.
     pub link_ttl: Duration,
     /// How often retention is applied to files.
@@ -50,6 +52,7 @@ impl Default for FileOptions {
             max_size: 25 << 20,
             quota: 1 << 30,
             quota_count: 10_000,
+            grace: Duration::from_secs(3600),
             link_ttl: Duration::from_secs(3600),
             sweep_interval: Duration::from_secs(60),
         }

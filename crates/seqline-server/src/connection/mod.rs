@@ -161,7 +161,9 @@ impl Connection {
     pub(crate) fn hang_up(&mut self, output: &mut impl Output) {
         let now = Instant::now();
         if self.check_access(now, output).is_ok() && !self.is_stopping() {
-            let _ = self.dispatch(&mut Context::from_waker(Waker::noop()), now, output);
+            let cx = &mut Context::from_waker(Waker::noop());
+            let _ = self.dispatch(cx, now, output);
+            while self.lanes.poll(cx).is_ready() {}
         }
     }
 

@@ -25,7 +25,7 @@ pub(crate) use self::{
     label::{Label, RESERVED},
     record::{Record, is_id},
     storage::Storage,
-    upload::upload,
+    upload::{Uploaded, upload},
 };
 use self::{quota::Quotas, record::TABLE};
 use crate::FileOptions;
@@ -68,7 +68,7 @@ impl Files {
 
     async fn loosen(&self, channel: &Channel, files: &[(String, Record)]) -> Result<(), StoreError> {
         let edit = |files: &[(String, Record)]| {
-            let changes = files.iter().flat_map(|(id, record)| [(id.clone(), None), record.loose_row(id, 0)]);
+            let changes = files.iter().flat_map(|(id, record)| [(id.clone(), None), record.loose_row(id, None)]);
             (channel.to_string(), changes.collect())
         };
         for files in files.chunks(500) {
@@ -78,19 +78,19 @@ impl Files {
     }
 
     async fn clear_all(&self, channel: &Channel, files: Vec<(String, Record)>) {
-        let clear = async |(_, record): (String, Record)| drop(self.clear(channel, &record.loose()).await);
+        let clear = async |(_, record): (String, Record)| drop(self.clear(channel, &record.blob()).await);
         stream::iter(files).for_each_concurrent(REMOVALS_AT_ONCE, clear).await;
     }
 
     /// Removes bytes that no file owns, their share of the quota, and last of all their loose row.
-    async fn clear(&self, channel: &Channel, loose: &record::Bytes) -> Result<(), StoreError> {
-        self.quotas.credit(loose).await?;
-        self.storage.delete(&loose.name).await?;
-        self.forget(channel, loose).await
+    async fn clear(&self, channel: &Channel, blob: &record::Blob) -> Result<(), StoreError> {
+        self.quotas.credit(blob).await?;
+        self.storage.delete(&blob.name).await?;
+        self.forget(channel, blob).await
     }
 
-    async fn forget(&self, channel: &Channel, loose: &record::Bytes) -> Result<(), StoreError> {
-        self.store.edit(TABLE, vec![(channel.to_string(), vec![(loose.key(), None)])]).await
+    async fn forget(&self, channel: &Channel, blob: &record::Blob) -> Result<(), StoreError> {
+        self.store.edit(TABLE, vec![(channel.to_string(), vec![(blob.loose_key(), None)])]).await
     }
 }
 

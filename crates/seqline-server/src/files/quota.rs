@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use seqline_protocol::{Error, ErrorCode, UserId};
 use seqline_store::{Store, StoreError};
 
-use super::record::{Bytes, Record};
+use super::record::{Blob, Record};
 use crate::{FileOptions, node::unavailable};
 
 /// A group for each user, with a size under the name of each file's bytes.
@@ -84,7 +84,7 @@ impl Quotas {
         self.set(user.as_ref(), blob, Some(size.to_string())).await
     }
 
-    pub(super) async fn credit(&self, Bytes { user, name }: &Bytes) -> Result<(), StoreError> {
+    pub(super) async fn credit(&self, Blob { user, name }: &Blob) -> Result<(), StoreError> {
         self.set(user.as_ref(), name, None).await
     }
 

@@ -24,26 +24,28 @@ pub(crate) struct Record {
     pub(super) digest: String,
     /// It is kept as long as a message with this `seq` and time would be.
     pub(super) seq: u64,
-    pub(super) time: u64,
+    pub(super) time_ms: u64,
+    /// Whether those are of a message that names it, and not of its upload.
+    pub(super) is_named: bool,
 }
 
-/// Bytes in storage, and whose quota they count against.
+/// A file's bytes in storage, and whose quota it counts against.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Bytes {
+pub(super) struct Blob {
     #[serde(rename = "blob")]
     pub(super) name: String,
     pub(super) user: Option<UserId>,
 }
 
-/// Bytes that may belong to no file, under `loose:` and their name.
+/// A blob that may belong to no file, under `loose:` and its name.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Loose {
     #[serde(flatten)]
-    pub(super) bytes: Bytes,
-    /// The file that they were or are to be.
+    pub(super) blob: Blob,
+    /// The file that it was or is to be.
     pub(super) id: String,
-    /// When their upload ended, or 0 if their file is deleted.
-    pub(super) time: u64,
+    /// When its upload ended, unless its file is deleted.
+    pub(super) time_ms: Option<u64>,
 }
 
 pub(crate) fn is_id(text: &str) -> bool {
@@ -63,18 +65,18 @@ impl Record {
         serde_json::to_string(self).expect("a record has only string keys")
     }
 
-    pub(super) fn loose(&self) -> Bytes {
-        Bytes { name: self.blob.clone(), user: self.user.clone() }
+    pub(super) fn blob(&self) -> Blob {
+        Blob { name: self.blob.clone(), user: self.user.clone() }
     }
 
-    pub(super) fn loose_row(&self, id: &str, time: u64) -> (String, Option<String>) {
-        let loose = Loose { bytes: self.loose(), id: id.into(), time };
-        (loose.bytes.key(), Some(serde_json::to_string(&loose).expect("a record has only string keys")))
+    pub(super) fn loose_row(&self, id: &str, time_ms: Option<u64>) -> (String, Option<String>) {
+        let loose = Loose { blob: self.blob(), id: id.into(), time_ms };
+        (loose.blob.loose_key(), Some(serde_json::to_string(&loose).expect("a record has only string keys")))
     }
 }
 
-impl Bytes {
-    pub(super) fn key(&self) -> String {
+impl Blob {
+    pub(super) fn loose_key(&self) -> String {
         [LOOSE, &self.name].concat()
     }
 }

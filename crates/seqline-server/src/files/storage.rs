@@ -1,6 +1,7 @@
 //! Where files' bytes are: a folder, or S3. The log hears why it fails, and clients only that it does.
 
 use std::{
+    collections::BTreeSet,
     fmt, io,
     ops::Range,
     path::{Path, PathBuf},
@@ -49,9 +50,17 @@ impl Storage {
         StoreError("the storage of files has failed".into())
     }
 
-    /// Stores, reads and removes a file, as an upload and what follows it would.
+    /// Stores, reads and removes a file. It leaves no folder that it made, which might be another user's than the server's.
     pub(crate) async fn probe(&self) -> io::Result<()> {
         let blob = record::spell(fastrand::u128(..));
+        let used = [self.options.incoming(), self.folder().join(&blob[..2])];
+        let made: BTreeSet<_> = used.iter().flat_map(|path| path.ancestors()).filter(|path| !path.exists()).collect();
+        let result = self.round_trip(blob).await;
+        made.into_iter().rev().for_each(|folder| drop(std::fs::remove_dir(folder)));
+        result
+    }
+
+    async fn round_trip(&self, blob: String) -> io::Result<()> {
         let mut spool = Spool::create(&self.options.incoming(), &blob).await?;
         spool.write(b"probe").await?;
         self.try_put(spool.finish().await?, &blob).await?;

@@ -54,20 +54,25 @@ impl Files {
         let (last_due, time_cutoff) = (retention.seq_cutoff(bounds.head.seq()), retention.time_cutoff(now_ms));
         let is_due = |seq: u64, time: u64| seq <= last_due || time < time_cutoff;
 
-        files.retain(|(_, record)| is_due(record.seq, record.time));
+        files.retain(|(_, record)| is_due(record.seq, record.time_ms));
         let named = self.search(channel, &files, |message| !is_due(message.seq, message.time)).await?;
         for (id, record) in files.extract_if(.., |(id, _)| named.contains_key(id)).collect::<Vec<_>>() {
-            let ((seq, time), old) = (named[&id], Some(record.encode()));
-            let swap = Swap { key: id, old, new: Some(Record { seq, time, ..record }.encode()) };
+            let ((seq, time_ms), old) = (named[&id], Some(record.encode()));
+            let swap = Swap { key: id, old, new: Some(Record { seq, time_ms, is_named: true, ..record }.encode()) };
             self.store.swap(TABLE, channel.as_str(), swap).await?;
         }
+        // On a busy channel, other messages may overtake the one that is to name a file.
+        let graced_ms = now_ms.saturating_sub(self.options.grace.as_millis() as u64);
+        files.retain(|(_, record)| record.is_named || record.time_ms < time_cutoff.max(graced_ms));
         self.delete(channel, files).await?;
 
         let abandoned = time_cutoff.max(now_ms.saturating_sub(2 * STORING.as_millis() as u64));
-        for Loose { bytes, id, .. } in loose.into_iter().filter(|loose| loose.time < abandoned) {
+        for Loose { blob, id, .. } in
+            loose.into_iter().filter(|loose| loose.time_ms.is_none_or(|time_ms| time_ms < abandoned))
+        {
             match self.find(channel, &id).await? {
-                Some(record) if record.blob == bytes.name => self.forget(channel, &bytes).await?,
-                _ => self.clear(channel, &bytes).await?,
+                Some(record) if record.blob == blob.name => self.forget(channel, &blob).await?,
+                _ => self.clear(channel, &blob).await?,
             }
         }
         Ok(())

@@ -15,14 +15,19 @@ use super::{
 };
 use crate::{
     intake::Intake,
-    node::{Node, shutting_down, unavailable},
+    node::{Node, unavailable},
     outbound::digest_of,
 };
 
 /// The longest that storing may take once the body is here. A sweep leaves loose bytes alone for twice as long.
 pub(super) const STORING: Duration = Duration::from_secs(30 * 60);
 
-/// Answers with the file's id and record, and whether it is new.
+pub(crate) struct Uploaded {
+    pub(crate) id: String,
+    pub(crate) record: Record,
+    pub(crate) is_new: bool,
+}
+
 pub(crate) async fn upload(
     node: &Arc<Node>,
     channel: Channel,
@@ -30,10 +35,10 @@ pub(crate) async fn upload(
     key: Option<MessageId>,
     label: Label,
     intake: &mut Intake,
-) -> Result<(String, Record, bool), Error> {
+) -> Result<Uploaded, Error> {
     let (files, blob, announced) = (&node.files, spell(fastrand::u128(..)), intake.least_size()?);
     let id = spell(key.as_ref().map_or_else(|| fastrand::u128(..), |key| digest_of(&(&channel, &user, key))));
-    let mut record = Record { blob, user, label, size: 0, digest: String::new(), seq: 0, time: 0 };
+    let mut record = Record { blob, user, label, size: 0, digest: String::new(), seq: 0, time_ms: 0, is_named: false };
     if key.is_some()
         && let Some(first) = files.find(&channel, &id).await.map_err(unavailable)?
     {
@@ -49,10 +54,12 @@ pub(crate) async fn upload(
     let mut spool = spool.map_err(|cause| unavailable(files.storage.complain(cause)))?;
     receive(files, intake, &mut record, Some(&mut spool), share.as_ref()).await?;
 
-    // A task of its own, so that a client who leaves now leaves nothing half done.
-    let storing = node.sockets.spawn(store(node.clone(), channel, id.clone(), record.clone(), spool, share));
-    let stored = storing.await.map_err(|_| shutting_down())?.map_err(unavailable)?;
-    if stored.blob == record.blob { Ok((id, stored, true)) } else { repeat(id, stored, &record) }
+    let stored = node.complete(|node| store(node, channel, id.clone(), record.clone(), spool, share)).await?;
+    if stored.blob == record.blob {
+        Ok(Uploaded { id, record: stored, is_new: true })
+    } else {
+        repeat(id, stored, &record)
+    }
 }
 
 /// Gives the record its size and digest. Without a spool, the bytes are dropped.
@@ -76,14 +83,14 @@ async fn receive(
     Ok(())
 }
 
-fn repeat(id: String, first: Record, again: &Record) -> Result<(String, Record, bool), Error> {
+fn repeat(id: String, first: Record, again: &Record) -> Result<Uploaded, Error> {
     if (&first.digest, &first.label) != (&again.digest, &again.label) {
         return Err(Error::new(
             ErrorCode::IdReused,
             "this Idempotency-Key is stored with another file; give each its own",
         ));
     }
-    Ok((id, first, false))
+    Ok(Uploaded { id, record: first, is_new: false })
 }
 
 /// Answers with the record that the id has in the end, which may be another attempt's.
@@ -96,22 +103,22 @@ async fn store(
     share: Option<Share>,
 ) -> Result<Record, StoreError> {
     let files = &node.files;
-    (record.seq, record.time) =
+    (record.seq, record.time_ms) =
         (files.store.bounds(vec![channel.clone()]).await?[0].head.seq() + 1, node.clock.now_ms());
-    files.store.edit(TABLE, vec![(channel.to_string(), vec![record.loose_row(&id, record.time)])]).await?;
+    files.store.edit(TABLE, vec![(channel.to_string(), vec![record.loose_row(&id, Some(record.time_ms))])]).await?;
     if let Err(error) = put(files, &record, spool).await {
-        let _ = files.clear(&channel, &record.loose()).await;
+        let _ = files.clear(&channel, &record.blob()).await;
         return Err(error);
     }
     // If this fails, it may have landed all the same. A sweep finds out.
     let swap = Swap { key: id, old: None, new: Some(record.encode()) };
     let stored = Record::decode(&files.store.swap(TABLE, channel.as_str(), swap).await?.unwrap_or_default())?;
     if stored.blob != record.blob {
-        let _ = files.clear(&channel, &record.loose()).await;
+        let _ = files.clear(&channel, &record.blob()).await;
         return Ok(stored);
     }
     node.metrics.uploads.inc();
-    let _ = files.forget(&channel, &record.loose()).await;
+    let _ = files.forget(&channel, &record.blob()).await;
     if let Some(share) = share {
         share.settle().await;
     }

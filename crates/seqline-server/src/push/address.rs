@@ -1,13 +1,16 @@
 //! Which endpoints may be called. They come from clients, so they must not lead into the operator's own network.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 use reqwest::{
     Url,
     dns::{Addrs, Name, Resolve, Resolving},
 };
+use tokio::{sync::Semaphore, task::spawn_blocking};
 
 const URL_BYTES: usize = 4096;
+/// Names that never resolve must leave threads for the store and for files.
+static LOOKUPS: Semaphore = Semaphore::const_new(64);
 /// The blocks of IPv4 that aren't the public internet, each with the length of its prefix.
 const SPECIAL: [([u8; 4], u32); 15] = [
     ([0, 0, 0, 0], 8),
@@ -37,7 +40,7 @@ pub(super) struct Address {
 
 /// Makes no connection, and looks no name up.
 pub(super) fn check(endpoint: &str, trusted_origins: &[String]) -> Result<Address, &'static str> {
-    let url = Url::parse(endpoint).ok().filter(|url| url.as_str().len() <= URL_BYTES);
+    let url = Url::parse(endpoint).ok().filter(|url| url.as_str().len().max(endpoint.len()) <= URL_BYTES);
     let url = url.filter(|url| url.username().is_empty() && url.password().is_none() && url.has_host());
     let url = url.ok_or("`endpoint` must be a URL of at most 4,096 bytes, with no login")?;
     let origin = url.origin().ascii_serialization();
@@ -78,7 +81,12 @@ pub(super) struct PublicOnly;
 
 impl Resolve for PublicOnly {
     fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move { Ok(public_among(tokio::net::lookup_host((name.as_str(), 0)).await?)?) })
+        Box::pin(async move {
+            // A lookup can't be called off, so it holds its turn on its own thread.
+            let turn = LOOKUPS.acquire().await?;
+            let found = spawn_blocking(move || ((name.as_str(), 0).to_socket_addrs(), drop(turn)).0).await??;
+            Ok(public_among(found)?)
+        })
     }
 }
 
@@ -107,7 +115,8 @@ mod tests {
         for host in private.split_whitespace() {
             assert!(check(&format!("https://{host}/x"), &[]).is_err(), "{host}");
         }
-        for endpoint in ["", "file:///x", "ftp://push.example.com", "blob:https://push.example.com/x"] {
+        let padded = format!("https://push.example.com/{}", " ".repeat(URL_BYTES));
+        for endpoint in ["", &padded, "file:///x", "ftp://push.example.com", "blob:https://push.example.com/x"] {
             assert!(check(endpoint, &[]).is_err(), "{endpoint}");
         }
     }

@@ -14,7 +14,7 @@ use super::{AFTER_STORE_FAULT, Push, Subscription, address, note::Note, visibili
 
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 
-/// What became of a push. All but the first count by the device.
+/// What became of a push. Once it is on its way, each device counts.
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome {
     /// A visible page was there to show the message.
@@ -58,7 +58,7 @@ impl Errand {
             if devices.is_empty() {
                 return devices;
             }
-            match self.read(|| push.attention(user, note.time)).await {
+            match self.read(|| push.attention(user, note.time_ms)).await {
                 Attention::Away => return devices,
                 Attention::Unsure(wait) => sleep(wait).await,
                 Attention::Present => {
@@ -82,7 +82,7 @@ impl Errand {
         loop {
             let ready = async {
                 sleep(wait).await;
-                let pass = service.enter().await;
+                let pass = service.enter(user).await;
                 (pass, self.read(|| push.vapid()).await, self.read(|| self.is_wanted(device)).await)
             };
             let ready = called_off.run_until_cancelled(timeout(self.life(), ready)).await?;
@@ -90,6 +90,10 @@ impl Errand {
                 return Some(Outcome::Expired);
             };
             is_wanted.then_some(())?;
+            // The user may have opened a page since the first attempt.
+            if !wait.is_zero() && matches!(self.read(|| push.attention(user, note.time_ms)).await, Attention::Present) {
+                return Some(Outcome::Seen);
+            }
             let Some(letter) = device.seal(&note.payload(user), &note.channel) else { return Some(Outcome::Refused) };
             let authorization =
                 vapid.authorize(&address.origin, push.options.contact.as_deref(), push.store.clock().now_ms());
@@ -107,7 +111,7 @@ impl Errand {
 
     /// How much longer the push is worth sending.
     fn life(&self) -> Duration {
-        let age_ms = self.push.store.clock().now_ms().saturating_sub(self.note.time);
+        let age_ms = self.push.store.clock().now_ms().saturating_sub(self.note.time_ms);
         self.push.options.ttl.saturating_sub(Duration::from_millis(age_ms))
     }
 

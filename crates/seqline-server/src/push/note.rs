@@ -23,7 +23,7 @@ pub(crate) fn note(mut notify: Notify) -> Option<String> {
 pub(super) struct Note {
     pub(super) channel: Channel,
     pub(super) cursor: Cursor,
-    pub(super) time: u64,
+    pub(super) time_ms: u64,
     pub(super) notify: Notify,
 }
 
@@ -47,19 +47,19 @@ impl Note {
     pub(super) fn decode(channel: &Channel, key: &str, row: &str) -> Option<Self> {
         let (time, note) = row.split_once(' ')?;
         let notify = serde_json::from_str(note).ok()?;
-        Some(Self { channel: channel.clone(), cursor: key.parse().ok()?, time: time.parse().ok()?, notify })
+        Some(Self { channel: channel.clone(), cursor: key.parse().ok()?, time_ms: time.parse().ok()?, notify })
     }
 
     /// Its row, once only these users are left.
     pub(super) fn row_for(&self, users: Vec<UserId>) -> Option<String> {
         let mut notify = self.notify.clone();
         notify.users = users;
-        (!notify.users.is_empty()).then(|| format!("{} {}", self.time, json(&notify)))
+        (!notify.users.is_empty()).then(|| format!("{} {}", self.time_ms, json(&notify)))
     }
 
     /// The body gives way first, and then the title.
     pub(super) fn payload(&self, user: &UserId) -> String {
-        let Self { channel, cursor, time, notify } = self;
+        let Self { channel, cursor, time_ms, notify } = self;
         let id = format!("{:016x}", digest_of(&(channel, cursor, user)) as u64);
         let url = notify.url.as_deref();
         let mut payload = Payload {
@@ -68,7 +68,7 @@ impl Note {
             user,
             channel,
             cursor: *cursor,
-            time: *time,
+            time: *time_ms,
             title: String::new(),
             body: None,
             url,

@@ -28,7 +28,14 @@ pub(super) struct Round {
     notes: BTreeMap<Place, Waiting>,
     /// Each user's running errand, which is called off when its guard is dropped.
     newest: HashMap<UserId, (Place, DropGuard)>,
-    errands: JoinSet<(UserId, Place)>,
+    errands: JoinSet<Report>,
+}
+
+/// The end of an errand.
+struct Report {
+    user: UserId,
+    place: Place,
+    called_off: CancellationToken,
 }
 
 struct Waiting {
@@ -49,13 +56,13 @@ impl Round {
         loop {
             let has_news = tokio::select! {
                 () = self.news.notified() => true,
-                Some(Ok((user, place))) = self.errands.join_next() => {
-                    self.finish(&user, &place);
+                Some(Ok(report)) = self.errands.join_next() => {
+                    self.take(report);
                     false
                 }
             };
-            while let Some(Ok((user, place))) = self.errands.try_join_next() {
-                self.finish(&user, &place);
+            while let Some(Ok(report)) = self.errands.try_join_next() {
+                self.take(report);
             }
             let read = if has_news { self.read().await } else { Ok(()) };
             if read.and(self.save().await).is_err() {
@@ -108,10 +115,17 @@ impl Round {
         }
         let called_off = self.ended.child_token();
         self.newest.insert(user.clone(), (place.clone(), called_off.clone().drop_guard()));
+        let report = Report { user: user.clone(), place: place.clone(), called_off: called_off.clone() };
         let errand = Errand { push: self.push.clone(), note: note.clone(), user: user.clone(), called_off };
-        let report = (user.clone(), place.clone());
         self.errands.spawn(errand.run().map(|()| report));
         true
+    }
+
+    /// One that was called off says nothing: its note may have been read anew, and have another errand for that user.
+    fn take(&mut self, Report { user, place, called_off }: Report) {
+        if !called_off.is_cancelled() {
+            self.finish(&user, &place);
+        }
     }
 
     fn finish(&mut self, user: &UserId, place: &Place) {

@@ -1,7 +1,7 @@
 //! The push services. Each origin has its own turns and circuit breaker, so one that fails holds up no other.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
@@ -9,10 +9,11 @@ use std::{
 use axum::http::{StatusCode, header};
 use parking_lot::Mutex;
 use reqwest::{Client, ClientBuilder, Response};
+use seqline_protocol::UserId;
 use seqline_retry::{Breaker, Permit, Verdict};
 use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::{Instant, sleep},
+    sync::{Notify, Semaphore, SemaphorePermit},
+    time::{Instant, timeout},
 };
 
 use super::{
@@ -27,6 +28,7 @@ use crate::{
 /// Requests at a time to one service.
 const AT_ONCE: usize = 16;
 const BREAKER_FAILURES: u32 = 5;
+const COURTESY: Duration = Duration::from_millis(250);
 
 pub(super) struct Services {
     timeout: Duration,
@@ -41,11 +43,15 @@ pub(super) struct Services {
 pub(super) struct Service {
     turns: Semaphore,
     breaker: Breaker,
+    /// The users for whom it has failed since it last worked.
+    failing: Mutex<HashSet<UserId>>,
+    recovered: Notify,
 }
 
 /// Leave to make one request.
 pub(super) struct Pass<'a> {
-    breaker: &'a Breaker,
+    service: &'a Service,
+    user: &'a UserId,
     permit: Permit,
     _turn: SemaphorePermit<'a>,
 }
@@ -60,7 +66,8 @@ impl Services {
         let mut services = self.by_origin.lock();
         services.get(&address.origin).and_then(Weak::upgrade).unwrap_or_else(|| {
             let breaker = Breaker::new(BREAKER_FAILURES, self.cooldown);
-            let service = Arc::new(Service { turns: Semaphore::new(AT_ONCE), breaker });
+            let (failing, recovered) = Default::default();
+            let service = Arc::new(Service { turns: Semaphore::new(AT_ONCE), breaker, failing, recovered });
             services.retain(|_, service| service.strong_count() > 0);
             services.insert(address.origin.clone(), Arc::downgrade(&service));
             service
@@ -88,7 +95,7 @@ impl Services {
                 _ => Err(Fault::of_status(&response)),
             });
         let is_healthy = answer.as_ref().err().is_none_or(|fault| fault.verdict == Verdict::Lasting);
-        pass.breaker.record(pass.permit, is_healthy, Instant::now().into_std());
+        pass.leave(is_healthy);
         answer.map_err(|fault| {
             self.complaints.failed(format_args!("the push service at {}", address.origin), &fault.cause);
             fault.verdict
@@ -119,14 +126,35 @@ impl Services {
 }
 
 impl Service {
-    pub(super) async fn enter(&self) -> Pass<'_> {
-        let turn = self.turns.acquire().await.expect("it is never closed");
+    /// Those who have failed already let others have the breaker's trial first.
+    pub(super) async fn enter<'a>(&'a self, user: &'a UserId) -> Pass<'a> {
         loop {
-            match self.breaker.admit(Instant::now().into_std()) {
-                Ok(permit) => return Pass { breaker: &self.breaker, permit, _turn: turn },
-                // A trial that succeeds closes the breaker sooner than it says.
-                Err(open) => sleep(open.retry_after.min(Duration::from_millis(250))).await,
-            }
+            let turn = self.turns.acquire().await.expect("it is never closed");
+            let recovered = self.recovered.notified();
+            let wait = match self.breaker.admit(Instant::now().into_std()) {
+                Ok(permit) => return Pass { service: self, user, permit, _turn: turn },
+                Err(open) if self.failing.lock().contains(user) => open.retry_after + COURTESY,
+                Err(open) => open.retry_after,
+            };
+            drop(turn);
+            let _ = timeout(wait, recovered).await;
+        }
+    }
+}
+
+impl Pass<'_> {
+    /// A user counts once in a run of failures, so that one user's subscriptions can't shut everybody out.
+    fn leave(self, is_healthy: bool) {
+        let Service { breaker, failing, recovered, .. } = self.service;
+        let (is_trial, mut failing) = (!outbound::is_closed(breaker), failing.lock());
+        if is_healthy {
+            failing.clear();
+        }
+        if is_healthy || failing.insert(self.user.clone()) || is_trial {
+            breaker.record(self.permit, is_healthy, Instant::now().into_std());
+        }
+        if is_trial && is_healthy {
+            recovered.notify_waiters();
         }
     }
 }

@@ -17,6 +17,7 @@ pub(crate) const PAGE: Query = Query { start: Start::After(After::Oldest), max_m
 /// One piece of a store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "docs/backups.md describes the fields")]
+#[non_exhaustive]
 pub enum Item {
     /// Begins a channel, whose messages follow in order. `time` is that of its head.
     Channel { channel: Channel, floor: Cursor, time: u64 },
@@ -59,4 +60,13 @@ macro_rules! causes {
         }
     )*};
 }
-causes!(io::Error, rusqlite::Error, OpenError, RedisError, StoreError);
+
+impl From<rusqlite::Error> for TransferError {
+    fn from(cause: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{DiskFull, SystemIoFailure};
+        let may_be_full = matches!(cause.sqlite_error_code(), Some(DiskFull | SystemIoFailure));
+        Self(format!("SQLite says: {cause}{}", if may_be_full { ". See that the disk has room" } else { "" }))
+    }
+}
+
+causes!(io::Error, OpenError, RedisError, StoreError);

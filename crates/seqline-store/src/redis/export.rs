@@ -7,20 +7,31 @@ use redis::cmd;
 use seqline_protocol::{After, Channel};
 
 use super::{
-    RedisStore, Shared,
+    RedisOptions, RedisStore, RedisUrl, Shared,
     deployment::{Line, Slot},
     format::{self, State, damaged},
+    inspect::{self, Contents},
     keys::owner_of_record,
     read, scan,
 };
-use crate::{Item, Query, Rows, Start, StoreError, TransferError, dump::PAGE};
+use crate::{Clock, Item, Policy, Query, Rows, Start, StoreError, TransferError, dump::PAGE};
 
 const CALLS_AT_ONCE: usize = 64;
 
 impl RedisStore {
     /// Hands over all that the store holds.
-    pub async fn export(&self, mut put: impl FnMut(Item) -> Result<(), TransferError>) -> Result<(), TransferError> {
-        let (shared, hasher, mut balance) = (&*self.0, RandomState::new(), 0_u64);
+    pub async fn export(
+        url: RedisUrl,
+        options: RedisOptions,
+        mut put: impl FnMut(Item) -> Result<(), TransferError>,
+    ) -> Result<(), TransferError> {
+        let shared = &Shared::connect(url, options, Policy::default(), Clock::default()).await?;
+        if inspect::admit(shared).await? == Contents::Nothing {
+            return Err(
+                inspect::refusal(shared, "it holds no store. Check the database's number and redis.prefix").into()
+            );
+        }
+        let (hasher, mut balance) = (RandomState::new(), 0_u64);
         let mut tally = |channel: &Channel, state: State| balance ^= hasher.hash_one((channel, state.bounds.head));
         for partition in shared.keys.partitions() {
             for (channel, state) in scan::states(shared, partition, |_| true).await? {
@@ -44,7 +55,7 @@ impl RedisStore {
 }
 
 fn changed() -> TransferError {
-    TransferError("Redis was written to meanwhile, so this dump is not whole: stop all nodes, and export again".into())
+    TransferError("Redis has changed meanwhile, so this dump is not whole: stop all nodes, and export again".into())
 }
 
 async fn log(
@@ -80,6 +91,11 @@ async fn beside_logs(shared: &Shared, key: String) -> Result<Vec<Item>, StoreErr
             let found: Option<String> = deployment.call(slot, Line::Reads, cmd("GET").arg(&key)).await?;
             let record = found.as_deref().map(format::record).transpose()?;
             Ok(record.map(|record| Item::Record { channel, sender, id, record }).into_iter().collect())
+        }
+        // If the channel's state is lost, this mends it, and the export then fails for the change.
+        Some(("log", name)) => {
+            let channel = Channel::from_store(name).map_err(|_| damaged())?;
+            read::read(shared, &channel, Query::locate(Start::Newest)).await.map(|_| Vec::new())
         }
         Some(("backlog", tap)) => {
             let position = |(name, cursor): (String, String)| {

@@ -11,11 +11,12 @@ use super::{
     append::record_ms,
     deployment::{Line, Slot},
     format::{self, IMPORTING, State, VERSION, spell},
-    inspect, scan,
+    inspect::{self, Contents},
+    news, scan,
     scripts::{EVEN_IF_FULL, IMPORT},
     tables,
 };
-use crate::{Clock, Hold, Item, Policy, Record, StoreError, TransferError, dump::is_fleeting, weight};
+use crate::{Clock, Hold, Item, Policy, Record, StoreError, TransferError, dump::is_fleeting, reserved, weight};
 
 /// What is sent before its answers are awaited.
 const CALLS_AT_ONCE: usize = 256;
@@ -40,9 +41,10 @@ impl RedisStore {
         items: impl Iterator<Item = Result<Item, TransferError>>,
     ) -> Result<(), TransferError> {
         let shared = Arc::new(Shared::connect(url, options, policy, Clock::default()).await?);
-        let was_cut = inspect::inspect(&shared).await?;
-        // A running node holds this lease.
-        if shared.sweeping.claim(&shared.deployment, LEASE).await? == Hold::Denied {
+        let was_cut = inspect::inspect(&shared).await? == Contents::PartOfAnImport;
+        // Every node listens there.
+        let nodes = news::broadcast(&shared, &reserved::PUSHES, "").await?;
+        if nodes > 0 || shared.sweeping.claim(&shared.deployment, LEASE).await? == Hold::Denied {
             let url = &shared.deployment.dialer.url;
             return Err(TransferError(format!(
                 "a node or another import is using Redis at {url}: stop it. If it was killed, wait ten seconds"

@@ -7,15 +7,23 @@ use super::{
     deployment::{Dialer, Line, Primary, Slot},
     format::{IMPORTING, VERSION},
 };
+use crate::StoreError;
 
-/// Answers whether an import has begun and not ended.
-pub(super) async fn inspect(shared: &Shared) -> Result<bool, RedisError> {
+/// What the `format` key says is there.
+#[derive(PartialEq, Eq)]
+pub(super) enum Contents {
+    Nothing,
+    Store,
+    PartOfAnImport,
+}
+
+pub(super) async fn inspect(shared: &Shared) -> Result<Contents, RedisError> {
     for primary in shared.deployment.primaries() {
         let verdict = server(&shared.deployment.dialer, &primary, &shared.options).await;
         verdict.map_err(|cause| RedisError(format!("cannot use Redis at {cause}")))?;
     }
     let verdict = async { access(shared).await.and(format(shared).await) };
-    verdict.await.map_err(|cause| RedisError(format!("cannot use Redis at {}: {cause}", shared.deployment.dialer.url)))
+    verdict.await.map_err(|cause| refusal(shared, &cause))
 }
 
 /// Refuses a server that is older than `least`, which `what` needs.
@@ -64,24 +72,33 @@ async fn server(dialer: &Dialer, primary: &Primary, options: &RedisOptions) -> R
     Ok(())
 }
 
-async fn format(Shared { deployment, keys, .. }: &Shared) -> Result<bool, String> {
+async fn format(Shared { deployment, keys, .. }: &Shared) -> Result<Contents, String> {
     let key = keys.global("format");
-    let slot = Slot::of(&key);
-    let found: Option<String> = deployment.call(slot, Line::Reads, cmd("GET").arg(&key)).await.map_err(|it| it.0)?;
-    if found.as_deref() == Some(IMPORTING) {
-        return Ok(true);
-    }
-    match found.map(|found| found.parse::<u32>()) {
-        None => {
-            let set = cmd("SET").arg(&key).arg(VERSION).arg("NX").take();
-            deployment.call(slot, Line::Writes, &set).await.map(|()| false).map_err(|it| it.0)
-        }
-        Some(Ok(VERSION)) => Ok(false),
+    let found: Option<String> =
+        deployment.call(Slot::of(&key), Line::Reads, cmd("GET").arg(&key)).await.map_err(|it| it.0)?;
+    match found.as_deref().map(|found| found.parse::<u32>().map_err(|_| found)) {
+        None => Ok(Contents::Nothing),
+        Some(Ok(VERSION)) => Ok(Contents::Store),
+        Some(Err(IMPORTING)) => Ok(Contents::PartOfAnImport),
         Some(Ok(newer)) if newer > VERSION => Err(format!(
             "its data is from a newer Seqline (format {newer}, and this one reads {VERSION}): upgrade Seqline"
         )),
         Some(_) => Err(format!("{key} is not Seqline's: choose another redis.prefix")),
     }
+}
+
+/// As [`inspect`], for those who need the store whole.
+pub(super) async fn admit(shared: &Shared) -> Result<Contents, RedisError> {
+    match inspect(shared).await? {
+        Contents::PartOfAnImport => {
+            Err(refusal(shared, "an import into it is running or was cut off. Let it end, or run it again"))
+        }
+        contents => Ok(contents),
+    }
+}
+
+pub(super) fn refusal(shared: &Shared, cause: &str) -> RedisError {
+    RedisError(format!("cannot use Redis at {}: {cause}", shared.deployment.dialer.url))
 }
 
 /// An ACL user has no pub/sub channels unless given some. Subscribing is never awaited later, so it is tried here.
@@ -96,4 +113,10 @@ async fn access(Shared { deployment, keys, .. }: &Shared) -> Result<(), String> 
         }
         _ => Ok(()),
     }
+}
+
+/// Sets the format's version, unless there is one.
+pub(super) async fn stamp(Shared { deployment, keys, .. }: &Shared) -> Result<(), StoreError> {
+    let key = keys.global("format");
+    deployment.call(Slot::of(&key), Line::Writes, cmd("SETNX").arg(&key).arg(VERSION)).await
 }

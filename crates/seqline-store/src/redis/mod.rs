@@ -82,11 +82,8 @@ impl RedisStore {
     /// Connects, and checks that the servers are fit to keep messages.
     pub async fn open(url: RedisUrl, options: RedisOptions, policy: Policy, clock: Clock) -> Result<Self, RedisError> {
         let shared = Shared::connect(url, options, policy, clock).await?;
-        if inspect::inspect(&shared).await? {
-            let url = &shared.deployment.dialer.url;
-            return Err(RedisError(format!(
-                "cannot use Redis at {url}: an import into it is running or was cut off. Let it end, or run it again"
-            )));
+        if inspect::admit(&shared).await? == inspect::Contents::Nothing {
+            inspect::stamp(&shared).await.map_err(|cause| inspect::refusal(&shared, &cause.0))?;
         }
         Ok(Self(Arc::new(shared)))
     }

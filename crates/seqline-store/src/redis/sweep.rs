@@ -3,17 +3,9 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use redis::cmd;
 use seqline_protocol::Channel;
 
-use super::{
-    Shared,
-    deployment::{Line, Slot},
-    format::{State, VERSION},
-    keys::Partition,
-    scan::Heads,
-    scripts::TRIM,
-};
+use super::{Shared, deployment::Line, format::State, inspect, keys::Partition, scan::Heads, scripts::TRIM};
 use crate::{Hold, Policy, StoreError};
 
 /// How long after it was due a sweep is left to the node that did the last one.
@@ -28,10 +20,7 @@ pub(super) async fn sweep(shared: &Shared) -> Result<Duration, StoreError> {
         Hold::Denied => return Ok(Duration::ZERO),
         Hold::Kept => {}
         // A flush takes the lease and the format's version alike. With memory full, trimming matters more.
-        Hold::Gained => {
-            let key = keys.global("format");
-            let _ = deployment.call::<()>(Slot::of(&key), Line::Writes, cmd("SETNX").arg(&key).arg(VERSION)).await;
-        }
+        Hold::Gained => drop(inspect::stamp(shared).await),
     }
     let sweeps: Vec<_> = keys.partitions().iter().map(|partition| sweep_partition(shared, partition)).collect();
     // One primary that is away must not keep the others from being trimmed.

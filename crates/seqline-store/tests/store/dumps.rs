@@ -62,13 +62,9 @@ async fn import(url: &RedisUrl, bytes: &[u8]) -> Result<(), TransferError> {
     RedisStore::import(url.clone(), patient(), policy(), DumpReader::new(bytes)?).await
 }
 
-async fn open(url: &RedisUrl) -> RedisStore {
-    RedisStore::open(url.clone(), patient(), policy(), Clock::default()).await.unwrap()
-}
-
 async fn export(url: &RedisUrl) -> Vec<Item> {
     let mut items = Vec::new();
-    open(url).await.export(|item| keep(&mut items, item)).await.unwrap();
+    RedisStore::export(url.clone(), patient(), |item| keep(&mut items, item)).await.unwrap();
     items
 }
 
@@ -162,7 +158,9 @@ async fn what_a_killed_import_left_in_redis_is_refused_until_another_replaces_it
     import(&url, &dump(&[])).await.unwrap();
     assert_eq!(export(&url).await, []);
 
-    it.sweep().await;
+    it.store.follow(&seqline_store::reserved::PUSHES);
+    let listens = async || !redis.call::<Vec<String>>(&["PUBSUB", "SHARDCHANNELS", "*pushes"]).await.is_empty();
+    seqline_testkit::eventually("the node listens", listens).await;
     assert!(import(&url, &dump(&[])).await.unwrap_err().to_string().contains("is using Redis"));
 }
 
@@ -178,6 +176,19 @@ async fn an_export_of_redis_fails_if_a_message_is_stored_meanwhile() {
         }
         Ok(())
     };
-    let refusal = open(&redis.url().parse().unwrap()).await.export(interfere).await.unwrap_err();
+    let refusal = RedisStore::export(redis.url().parse().unwrap(), patient(), interfere).await.unwrap_err();
     assert!(refusal.to_string().contains("stop all nodes"), "{refusal}");
+}
+
+#[tokio::test]
+async fn no_export_of_redis_passes_without_a_store_or_without_a_channel_whose_state_is_lost() {
+    let redis = Redis::start("").await;
+    let url: RedisUrl = redis.url().parse().unwrap();
+    let refusal = async || RedisStore::export(url.clone(), patient(), |_| Ok(())).await.unwrap_err().to_string();
+    assert!(refusal().await.contains("holds no store"));
+    Fixture::at(&redis.url(), patient()).await.fill("a", 1..=3).await;
+    let heads: Vec<String> = redis.call(&["KEYS", "*:heads"]).await;
+    redis.call::<()>(&["DEL", &heads[0]]).await;
+    assert!(refusal().await.contains("export again"));
+    assert_eq!(export(&url).await.iter().filter(|item| matches!(item, Item::Message(_))).count(), 3);
 }

@@ -33,8 +33,11 @@ pub(crate) fn run(Args { target, source }: &Args) -> Result<()> {
     );
     SqliteStore::inspect(&settings.data)?;
     let target: PathBuf = std::path::absolute(target)?.components().collect();
-    let is_free = !target.exists() || fs::read_dir(&target).is_ok_and(|mut entries| entries.next().is_none());
-    ensure!(is_free, "{} is there already, and a backup replaces nothing: choose a new name", target.display());
+    ensure!(
+        target.symlink_metadata().is_err(),
+        "{} is there already, and a backup replaces nothing: name a folder to make",
+        target.display()
+    );
     let draft = target.with_added_extension("partial");
     ensure!(!draft.exists(), "{} is from a backup that is running or was cut off: remove it", draft.display());
     make_private_folder(&draft).with_context(|| format!("cannot make {}", draft.display()))?;
@@ -58,7 +61,8 @@ pub(crate) fn run(Args { target, source }: &Args) -> Result<()> {
 fn fill(settings: &Settings, draft: &Path, progress: &mut Progress) -> Result<()> {
     let is_inside = draft.canonicalize()?.starts_with(settings.data.canonicalize()?);
     ensure!(!is_inside, "it can't be inside the data folder");
-    SqliteStore::copy(&settings.data, draft)?;
+    SqliteStore::copy(&settings.data, draft)
+        .with_context(|| format!("cannot copy the database to {}", draft.display()))?;
     let incoming = settings.server.files.incoming();
     let is_wanted =
         |path: &Path| path != incoming && !path.file_name().and_then(|it| it.to_str()).is_some_and(SqliteStore::owns);
@@ -86,8 +90,8 @@ fn copy_folder(
                 // It was deleted meanwhile.
                 Err(error) if error.kind() == io::ErrorKind::NotFound && !from.exists() => {}
                 copied => {
-                    progress.add(1, copied.with_context(|| format!("cannot copy {}", from.display()))?);
-                    progress.add(0, 1);
+                    progress.add("bytes", copied.with_context(|| format!("cannot copy {}", from.display()))?);
+                    progress.add("files", 1);
                 }
             }
         }

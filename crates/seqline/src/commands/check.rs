@@ -10,7 +10,6 @@ use anyhow::{Context, Result, ensure};
 use seqline_store::{OpenError, SqliteStore};
 
 use crate::{
-    files::make_private_folder,
     keys::Key,
     open_files,
     settings::{Settings, StoreSource},
@@ -63,9 +62,10 @@ async fn redis(settings: &Settings) -> Result<()> {
 
 /// Takes no lock and migrates nothing, so it is safe beside a running server.
 fn sqlite(settings: &Settings) -> Result<()> {
-    let probe = settings.data.join(format!("probe-{}", fastrand::u64(..)));
-    let written = make_private_folder(&settings.data).and_then(|()| fs::write(&probe, "probe"));
-    written.and(fs::remove_file(probe)).context("see that the server's user may write there")?;
+    let data = std::path::absolute(&settings.data)?;
+    let nearest = data.ancestors().find(|folder| folder.exists()).unwrap_or(&data);
+    let probe = nearest.join(format!("seqline-probe-{}", fastrand::u64(..)));
+    fs::write(&probe, "probe").and(fs::remove_file(probe)).context("see that the server's user may write there")?;
     match SqliteStore::inspect(&settings.data) {
         Err(OpenError::Missing(_)) => Ok(()),
         inspected => Ok(inspected?),
@@ -74,7 +74,10 @@ fn sqlite(settings: &Settings) -> Result<()> {
 
 /// What works, and may not be what was meant.
 fn notes(settings: &Settings) -> Vec<String> {
-    let (config, mut notes) = (&settings.server, settings.warnings.clone());
+    let (config, mut notes) = (&settings.server, Vec::new());
+    if settings.store.is_none() && matches!(SqliteStore::inspect(&settings.data), Err(OpenError::Missing(_))) {
+        notes.push(format!("{} has no database yet, so a start makes an empty one", settings.data.display()));
+    }
     let is_weak =
         |key: &Key| key.look_up(settings).is_ok_and(|key| key.is_some_and(|key| key.len() < Key::LEAST_BYTES));
     if [Key::Api, Key::TokenSecret].iter().any(is_weak) {

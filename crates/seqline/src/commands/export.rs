@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, IsTerminal};
 
 use anyhow::{Context, Result, ensure};
-use seqline_store::{Clock, DumpWriter, RedisStore, SqliteStore};
+use seqline_store::{DumpWriter, RedisStore, SqliteStore};
 
 use crate::{progress::Progress, settings::StoreSource};
 
@@ -18,12 +18,7 @@ pub(crate) async fn run(source: &StoreSource) -> Result<()> {
         Ok(dump.put(item).map_err(unwritten)?)
     };
     match settings.store.clone() {
-        Some(url) => {
-            RedisStore::open(url, settings.redis.clone(), settings.policy(), Clock::default())
-                .await?
-                .export(put)
-                .await?
-        }
+        Some(url) => RedisStore::export(url, settings.redis.clone(), put).await?,
         None => SqliteStore::export(&settings.data, put)?,
     }
     dump.finish().context("cannot write the dump")?;

@@ -38,7 +38,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, is_demo: bool) -> Result<()> {
     let mut settings = args.source.load()?;
     logs::start(args.log_format.unwrap_or(settings.log_format));
-    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    settings.warn();
     if is_demo {
         demo::prepare(&mut settings).await?;
     }

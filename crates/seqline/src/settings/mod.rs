@@ -75,8 +75,7 @@ pub(crate) struct Settings {
     /// Its default depends on the store.
     drain: Option<Duration>,
     pub(crate) log_format: logs::Format,
-    /// What is odd but no error, for whoever has set up the log.
-    pub(crate) warnings: Vec<String>,
+    warnings: Vec<String>,
     /// The file that was read.
     pub(crate) file: Option<PathBuf>,
     /// Its keys are empty unless they were given, and its rules are in `channels`.
@@ -133,7 +132,13 @@ impl Settings {
             "limits.frame_size must be at least 1 KiB more than limits.message_size, or the largest message can't be sent"
         );
         outside::check(&settings.server_config())?;
+        settings.warn();
         Ok(settings)
+    }
+
+    /// A server's log starts only once its settings are read, so it calls this again.
+    pub(crate) fn warn(&self) {
+        self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
 
     /// The URL of a server with these settings that listens on `address`.

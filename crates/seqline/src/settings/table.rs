@@ -52,6 +52,7 @@ pub(super) const SETTINGS: &[Setting<Settings>] = settings! {
     "files.max_size" => server.files.max_size: large_size,
     "files.quota" => server.files.quota: large_size,
     "files.quota_count" => server.files.quota_count: count::<usize>,
+    "files.grace" => server.files.grace: pause,
     "files.link_ttl" => server.files.link_ttl: duration,
     "files.sweep_interval" => server.files.sweep_interval: duration,
     "files.folder" => server.files.folder: str::parse::<PathBuf>,

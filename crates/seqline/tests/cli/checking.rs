@@ -21,6 +21,7 @@ async fn failures(place: &Place, settings: &str) -> Vec<String> {
 async fn check_passes_before_a_first_start_and_beside_a_running_server() {
     let place = Place::new();
     assert!(stdout(&mut place.command(&["check"])).await.contains("ok      the store, SQLite"));
+    assert_eq!(std::fs::read_dir(place.0.path()).unwrap().count(), 0, "it leaves nothing");
     let server = place.serve().await;
     let address = server.url.trim_start_matches("http://");
     assert_eq!(failures(&place, &format!("listen = '{address}'")).await, [""; 0]);
