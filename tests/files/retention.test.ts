@@ -9,9 +9,12 @@ import { statusOf, store } from "./files.js";
 
 const GONE = "404 not_found";
 
-function start(rule: string): Promise<Server> {
+function start(rule: string, grace = "0s"): Promise<Server> {
   const config = `[[channels]]\nmatch = "room:brief"\nkeep = "1ms"\n[[channels]]\nmatch = "room:*"\n${rule}\n`;
-  return startServer({ config, env: { SEQLINE_FILES_SWEEP_INTERVAL: "50ms", SEQLINE_SWEEP_INTERVAL: "50ms" } });
+  return startServer({
+    config,
+    env: { SEQLINE_FILES_SWEEP_INTERVAL: "50ms", SEQLINE_SWEEP_INTERVAL: "50ms", SEQLINE_FILES_GRACE: grace },
+  });
 }
 
 /** Returns when a whole sweep has begun and ended. One file would not do: it may go early in a sweep under way. */
@@ -43,6 +46,19 @@ test("with keep_last, a file that no message names goes when that many have foll
   expect(await statusOf(server, file)).toBe("200");
 
   await server.publish(ROOM, [25, 26]);
+  await expect.poll(() => statusOf(server, file)).toBe(GONE);
+});
+
+test("within files.grace, a file waits for its message although keep_last others have overtaken it", async () => {
+  const server = await start("keep_last = 5", "1h");
+  const file = await store(server, "overtaken");
+  await server.publish(ROOM, range(1, 10));
+  await sweep(server);
+  expect(await statusOf(server, file)).toBe("200");
+
+  await server.publish(ROOM, [{ picture: file }]);
+  await sweep(server);
+  await server.publish(ROOM, range(12, 16));
   await expect.poll(() => statusOf(server, file)).toBe(GONE);
 });
 

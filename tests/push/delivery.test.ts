@@ -7,7 +7,7 @@ import { metric } from "../support/metrics.js";
 import { answer, type Device, PushService } from "../support/push.js";
 import { startServer } from "../support/scene.js";
 import { mintToken } from "../support/server.js";
-import { BOB, expectOnly, notify, pushScene, QUICK } from "./scene.js";
+import { BOB, expectOnly, notify, pushScene, QUICK, visiblePage } from "./scene.js";
 
 const ids = ({ attempts }: Device) => new Set(attempts.map(({ payload }) => payload.id));
 
@@ -126,5 +126,26 @@ test("a service that hangs holds up no other", async () => {
   failing.fault = hang;
   for (const n of range(1, 10)) await notify(server, "stuck", { users, channel: `room:${n}` });
   await expect.poll(() => devices.flatMap(({ attempts }) => attempts)).not.toEqual([]);
+  await expectOnly(server, phone, []);
+});
+
+test("one user's failing subscriptions don't open their service's breaker for the others", async () => {
+  const { server, service, phone } = await pushScene({ SEQLINE_PUSH_BREAKER_COOLDOWN: "1h" });
+  const alices = await Promise.all(range(1, 6).map(() => service.enrol(server, mintToken("alice"))));
+  for (const device of alices) device.fault = answer(429);
+  await notify(server, "refused", { users: ["alice"] });
+  await expect.poll(() => Math.min(...alices.map(({ attempts }) => attempts.length))).toBeGreaterThan(1);
+  await expectOnly(server, phone, []);
+});
+
+test("a push that is being retried is dropped when its user opens a page", async () => {
+  const { server, phone } = await pushScene();
+  phone.fault = answer(503);
+  await notify(server, "stale");
+  await expect.poll(() => phone.attempts).not.toEqual([]);
+  const page = await visiblePage(server);
+  await page.stayUntilSeen([server]);
+  await page.report(false);
+  phone.fault = undefined;
   await expectOnly(server, phone, []);
 });

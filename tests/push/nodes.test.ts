@@ -1,10 +1,13 @@
 /** Pushes with several nodes on one Redis. */
 
+import type { ServerResponse } from "node:http";
 import { expect, test } from "vitest";
 import { range } from "../../sdk/test/support/recorder.js";
 import { hang } from "../beside/application.js";
 import { startNode, startRedis, startThreeNodes } from "../redis/nodes.js";
-import { PushService } from "../support/push.js";
+import { call } from "../support/http.js";
+import { metric } from "../support/metrics.js";
+import { answer, PushService } from "../support/push.js";
 import { mintToken } from "../support/server.js";
 import { BOB, expectOnly, notify, QUICK, visiblePage } from "./scene.js";
 
@@ -52,4 +55,32 @@ test("when the node that delivers dies, another sends what it had begun and what
   service.fault = undefined;
   await expect.poll(() => [alices.titles, phone.titles]).toEqual([["begun"], ["waited"]]);
   expect(new Set(alices.attempts.map(({ payload }) => payload.id)).size).toBe(1);
+});
+
+test("a push that is being retried outlasts a store that times out on saving another user's as sent", async () => {
+  const [service, redis] = [await PushService.start(), await startRedis()];
+  const node = await startNode(redis, {
+    ...service.env,
+    ...QUICK,
+    SEQLINE_PUSH_LEASE: "1m",
+    SEQLINE_REDIS_TIMEOUT: "2s",
+  });
+  const [phone, alices] = [await service.enrol(node, BOB), await service.enrol(node, mintToken("alice"))];
+  alices.fault = answer(503);
+  const held = new Promise<ServerResponse>((resolve) => {
+    phone.fault = resolve;
+  });
+  await notify(node, "hello", { users: ["bob", "alice"] });
+  const bobs = await held;
+  phone.fault = undefined;
+  redis.freeze();
+  answer(201)(bobs);
+  await expect.poll(() => metric(node, 'pushes_total{outcome="sent"}')).toBe(1);
+  // These begin after the save, and so end after it.
+  for (const _ of range(1, 2)) expect((await call(node, "GET", "/readyz")).status).toBe(503);
+  redis.thaw();
+  const before = alices.attempts.length;
+  await expect.poll(() => alices.attempts.length).toBeGreaterThan(before + 8);
+  alices.fault = undefined;
+  await expect.poll(() => alices.titles).toEqual(["hello"]);
 });

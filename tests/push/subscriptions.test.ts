@@ -115,6 +115,7 @@ test("a subscription that could never be served is refused", async () => {
     unlisted.subscribe(phone.key).toJSON(),
     { endpoint: "no address", keys },
     { endpoint: `${service.origin}/${"x".repeat(10_000)}`, keys },
+    { endpoint: endpoint.padEnd(4097), keys },
     { endpoint },
     { endpoint, keys: { ...keys, auth: "AAAA" } },
     { endpoint, keys: { ...keys, p256dh: "not base64!" } },
