@@ -26,6 +26,7 @@ interface Run {
 
 /** Puts a store with one message into the block's own folder. */
 const OWN_STORE = `seqline pub a '"kept"'; seqline export --data "$DATA" | seqline import`;
+const ANY_PORT = "export SEQLINE_LISTEN=127.0.0.1:0";
 
 const RUNS: Run[] = [
   { page: "README.md", has: "curl", prints: /^eyJ.*"duplicate":false/s },
@@ -39,6 +40,13 @@ const RUNS: Run[] = [
     prints: /"data":"kept"/,
   },
   { page: "docs/backups.md", has: "seqline export", before: OWN_STORE, prints: /imported 1 channel/, redis: true },
+  {
+    page: "docs/backups.md",
+    has: "cp -a monday",
+    before: `${OWN_STORE}; seqline backup monday; ${ANY_PORT}`,
+    prints: /Its data is in \S+restored/,
+  },
+  { page: "docs/backups.md", has: "FILES_FOLDER", before: ANY_PORT, prints: /Its data is in Redis/, redis: true },
   { page: "docs/cli.md", has: "pub orders", before: "echo 7 > orders.jsonl", prints: /live at 2-/ },
   { page: "docs/deploying.md", has: "seqline check", after: "echo passed", prints: /^passed$/m },
   { page: "docs/files.md", has: "curl", before: "echo 1234 > cat.png", prints: /"name":"cat.png","size":5/ },
@@ -80,6 +88,7 @@ test.each(RUNS)("$page runs $has", async ({ page, has, prints, before = "", afte
   symlinkSync(resolve(BINARY), join(cwd, "seqline"));
   mkdirSync(join(cwd, "seqline-data"));
   writeFileSync(join(cwd, "seqline-data/api_key"), API_KEY);
+  writeFileSync(join(cwd, "seqline-data/token_secret"), TOKEN_SECRET);
 
   const code = blockWith(page, has)
     .replaceAll("127.0.0.1:7878", `127.0.0.1:${server.port}`)
