@@ -39,6 +39,13 @@ test("two users write together and see each other's cursor; the editor loads onl
   await ana.enter("#join-name", "other");
   await expect.poll(() => written(ana)).toBe("");
   await expect.poll(() => bo.texts("#notepad-editor >>> .cm-ySelectionInfo")).toEqual([]);
+
+  await bo.enter("#join-name", "other");
+  await expect.poll(() => written(bo)).toBe("");
+  await bo.page.type("#notepad-editor >>> .cm-content", "x");
+  await expect.poll(() => ana.text("#notepad-editor >>> .cm-ySelectionInfo")).toBe("Bo");
+  await bo.page.goto("about:blank");
+  await expect.poll(() => ana.texts("#notepad-editor >>> .cm-ySelectionInfo")).toEqual([]);
 });
 
 test("what is written with the network cut survives a reload, and is saved once it is back", async () => {
