@@ -131,7 +131,7 @@ impl Server {
             node.revocations.follow(),
             presence::run(node),
             node.files.sweep(),
-            node.push.keep_visibility()
+            node.push.visibility.write()
         );
     }
 }

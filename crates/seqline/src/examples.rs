@@ -36,7 +36,7 @@ pub(crate) const CHECK: &str = "Examples:
 
 pub(crate) const BACKUP: &str = "Examples:
   seqline backup /backups/monday --data /var/lib/seqline
-  seqline serve --data /backups/monday            # a backup is a data folder";
+  seqline serve --data copy-of-monday             # a backup is a data folder";
 
 pub(crate) const EXPORT: &str = "Examples:
   seqline export --data seqline-data | gzip > dump.jsonl.gz

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::{
     files,
@@ -80,6 +80,16 @@ impl Key {
         files::write_line(&path, &key)?;
         Ok(key)
     }
+}
+
+/// Refuses a node of many that would make its own keys.
+pub(crate) fn check_shared(settings: &Settings) -> Result<()> {
+    ensure!(
+        settings.store.is_none() || (Key::Api.is_given(settings) && Key::TokenSecret.is_given(settings)),
+        "all nodes on one Redis need the same keys, so none makes its own: set SEQLINE_API_KEY and \
+         SEQLINE_TOKEN_SECRET alike on each. `openssl rand -hex 32` makes one"
+    );
+    Ok(())
 }
 
 /// Text that a shell expands to a credential for publishing to `channel`. What the server prints goes to logs, so no

@@ -46,7 +46,7 @@ enum Command {
     Sub(subscribe::Args),
     /// Validate the settings, try the store and the backend, and say what to mend.
     #[command(after_help = examples::CHECK)]
-    Check(StoreSource),
+    Check(serve::Args),
     /// Copy the data folder, with its files and keys, while the server runs.
     #[command(after_help = examples::BACKUP)]
     Backup(backup::Args),
@@ -77,7 +77,7 @@ async fn main() {
         Command::Token(args) => token::run(args),
         Command::Pub(args) => publish::run(args).await,
         Command::Sub(args) => subscribe::run(args).await,
-        Command::Check(source) => check::run(&source).await,
+        Command::Check(args) => check::run(&args).await,
         Command::Backup(args) => backup::run(&args),
         Command::Export(source) => export::run(&source).await,
         Command::Import(source) => import::run(&source).await,

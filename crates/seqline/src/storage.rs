@@ -5,18 +5,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use seqline_store::{Clock, Ingest, RedisStore, SqliteStore, Store};
 
-use crate::{keys::Key, settings::Settings};
+use crate::settings::Settings;
 
 pub(crate) async fn open_store(settings: &Settings) -> Result<Arc<dyn Store>> {
     let (policy, clock) = (settings.policy(), Clock::default());
     let Some(url) = settings.store.clone() else {
         return Ok(Arc::new(SqliteStore::open(&settings.data, policy, clock)?));
     };
-    ensure!(
-        Key::Api.is_given(settings) && Key::TokenSecret.is_given(settings),
-        "all nodes on one Redis need the same keys, so none makes its own: set SEQLINE_API_KEY and \
-         SEQLINE_TOKEN_SECRET alike on each. `openssl rand -hex 32` makes one"
-    );
     Ok(Arc::new(RedisStore::open(url, settings.redis.clone(), policy, clock).await?))
 }
 

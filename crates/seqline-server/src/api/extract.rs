@@ -66,10 +66,12 @@ impl FromRequestParts<Arc<Node>> for Admin {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, Failure> {
-        match Caller::from_request_parts(parts, node).await?.signed_in()?.is_backend() {
-            true => Ok(Self),
-            false => Err(Error::new(ErrorCode::Forbidden, "this route takes the API key").into()),
-        }
+        let code = match Caller::from_request_parts(parts, node).await?.0 {
+            Identity::Backend => return Ok(Self),
+            Identity::Guest => ErrorCode::Unauthorized,
+            Identity::User { .. } => ErrorCode::Forbidden,
+        };
+        Err(Error::new(code, "this route takes the API key, as `Authorization: Bearer …`").into())
     }
 }
 

@@ -99,7 +99,7 @@ pub(super) fn visibility(
     let user = identity.user().ok_or_else(|| Error::new(ErrorCode::Forbidden, "only a user's page reports visibility"));
     let begun = user.and_then(|user| {
         node.meters.admit_signal(user, Instant::now())?;
-        node.push.report(user, page, is_visible)
+        node.push.visibility.report(user, page, is_visible)
     });
     async move {
         let lease = async { begun?.await }.await;

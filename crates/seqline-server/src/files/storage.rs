@@ -38,7 +38,13 @@ impl Storage {
 
     /// `None` if the bytes are gone.
     pub(super) async fn get(&self, blob: &str, range: Range<u64>) -> Result<Option<Body>, StoreError> {
-        self.try_get(blob, range).await.map_err(|cause| self.complain(cause))
+        let found = self.try_get(blob, range).await.map_err(|cause| self.complain(cause))?;
+        if found.is_none() {
+            self.complain(io::Error::other(
+                "a file has a record and no bytes. Do all nodes have the same folder or bucket?",
+            ));
+        }
+        Ok(found)
     }
 
     pub(super) async fn delete(&self, blob: &str) -> Result<(), StoreError> {

@@ -58,7 +58,7 @@ impl Errand {
             if devices.is_empty() {
                 return devices;
             }
-            match self.read(|| push.attention(user, note.time_ms)).await {
+            match self.read(|| push.visibility.attention(user, note.time_ms)).await {
                 Attention::Away => return devices,
                 Attention::Unsure(wait) => sleep(wait).await,
                 Attention::Present => {
@@ -91,7 +91,9 @@ impl Errand {
             };
             is_wanted.then_some(())?;
             // The user may have opened a page since the first attempt.
-            if !wait.is_zero() && matches!(self.read(|| push.attention(user, note.time_ms)).await, Attention::Present) {
+            if !wait.is_zero()
+                && matches!(self.read(|| push.visibility.attention(user, note.time_ms)).await, Attention::Present)
+            {
                 return Some(Outcome::Seen);
             }
             let Some(letter) = device.seal(&note.payload(user), &note.channel) else { return Some(Outcome::Refused) };

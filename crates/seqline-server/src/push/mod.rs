@@ -23,7 +23,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{devices::Devices, round::Round, services::Services, vapid::Vapid, visibility::Reports};
+use self::{devices::Devices, round::Round, services::Services, vapid::Vapid, visibility::Visibility};
 pub(crate) use self::{devices::Subscription, errand::Outcome, note::note};
 use crate::{PushOptions, lease::Lease, metrics::Metrics};
 
@@ -38,7 +38,7 @@ pub(crate) struct Push {
     store: Arc<dyn Store>,
     metrics: Arc<Metrics>,
     pub(crate) devices: Devices,
-    reports: Reports,
+    pub(crate) visibility: Visibility,
     services: Services,
     vapid: OnceCell<Vapid>,
     reads: Semaphore,
@@ -59,9 +59,10 @@ impl Push {
     pub(crate) fn new(options: PushOptions, store: Arc<dyn Store>, metrics: Arc<Metrics>) -> Arc<Self> {
         store.follow(&PUSHES);
         let (devices, services) = (Devices::new(store.clone()), Services::new(&options));
-        let (reports, vapid, term, doubted) = Default::default();
+        let visibility = Visibility::new(store.clone(), options.visible_for);
+        let (vapid, term, doubted) = Default::default();
         let reads = Semaphore::new(READS_AT_ONCE);
-        Arc::new(Self { options, store, metrics, devices, reports, services, vapid, reads, term, doubted })
+        Arc::new(Self { options, store, metrics, devices, visibility, services, vapid, reads, term, doubted })
     }
 
     /// Made at its first use, by whichever node comes first.
@@ -116,7 +117,7 @@ impl Push {
             *self.term.lock() = Some(Term { rounds: HashMap::new(), ended: ended.clone(), push: self.clone() });
             tokio::select! {
                 () = self.search() => {}
-                () = self.tidy_visibility() => {}
+                () = self.visibility.tidy() => {}
                 () = lease.keep(until) => {}
                 () = ended.cancelled() => {}
             }

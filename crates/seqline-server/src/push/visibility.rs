@@ -1,15 +1,14 @@
 //! Whether a user is looking. Pages report to any node, and the reports are rows, so the node that sends sees them all.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use seqline_protocol::{Error, Lease, MessageId, UserId};
-use seqline_store::StoreError;
+use seqline_store::{Store, StoreError};
 use tokio::{
     sync::{Mutex, mpsc, oneshot},
     time::sleep,
 };
 
-use super::Push;
 use crate::{
     node::{shutting_down, unavailable},
     outbound::digest_of,
@@ -32,14 +31,11 @@ struct Report {
     answer: oneshot::Sender<Result<(), StoreError>>,
 }
 
-/// The reports that wait to be written.
-pub(super) struct Reports(mpsc::Sender<Report>, Mutex<mpsc::Receiver<Report>>);
-
-impl Default for Reports {
-    fn default() -> Self {
-        let (sender, receiver) = mpsc::channel(4 * REPORTS_PER_WRITE);
-        Self(sender, Mutex::new(receiver))
-    }
+pub(crate) struct Visibility {
+    store: Arc<dyn Store>,
+    lease: Duration,
+    reports: mpsc::Sender<Report>,
+    unwritten: Mutex<mpsc::Receiver<Report>>,
 }
 
 /// Whether a user was there for a message.
@@ -50,7 +46,12 @@ pub(super) enum Attention {
     Away,
 }
 
-impl Push {
+impl Visibility {
+    pub(super) fn new(store: Arc<dyn Store>, lease: Duration) -> Self {
+        let (reports, unwritten) = mpsc::channel(4 * REPORTS_PER_WRITE);
+        Self { store, lease, reports, unwritten: Mutex::new(unwritten) }
+    }
+
     /// Queues the report, which is then stored whether or not its answer is awaited.
     pub(crate) fn report(
         &self,
@@ -58,21 +59,21 @@ impl Push {
         page: &MessageId,
         is_visible: bool,
     ) -> Result<impl Future<Output = Result<Lease, Error>> + use<>, Error> {
-        let (now_ms, lease_ms) = (self.store.clock().now_ms(), self.options.visible_for.as_millis() as u64);
+        let (now_ms, lease_ms) = (self.store.clock().now_ms(), self.lease.as_millis() as u64);
         // One byte of the id bounds a user's rows. Two pages that share one risk only a push too many.
         let key = format!("{:02x}", digest_of(page) as u8);
         let row = format!("{now_ms} {}", if is_visible { now_ms + lease_ms } else { 0 });
         let (answer, answered) = oneshot::channel();
         let full = |_| unavailable(StoreError("more is being reported than the store can take".into()));
-        self.reports.0.try_send(Report { user: user.clone(), key, row, answer }).map_err(full)?;
+        self.reports.try_send(Report { user: user.clone(), key, row, answer }).map_err(full)?;
         Ok(
             async move { answered.await.map_err(|_| shutting_down())?.map(|()| Lease { lease_ms }).map_err(unavailable) },
         )
     }
 
     /// Writes the reports for as long as it is polled.
-    pub(crate) async fn keep_visibility(&self) {
-        let (mut waiting, mut reports) = (self.reports.1.lock().await, Vec::new());
+    pub(crate) async fn write(&self) {
+        let (mut waiting, mut reports) = (self.unwritten.lock().await, Vec::new());
         while waiting.recv_many(&mut reports, REPORTS_PER_WRITE).await > 0 {
             // One edit for each user, since only that keeps their reports in order.
             let (mut edits, mut answers) = (HashMap::<String, Vec<_>>::new(), Vec::new());
@@ -98,7 +99,7 @@ impl Push {
     }
 
     /// Removes the rows of pages that are long gone, for as long as it is polled.
-    pub(super) async fn tidy_visibility(&self) {
+    pub(super) async fn tidy(&self) {
         loop {
             sleep(TIDY_INTERVAL).await;
             if let Err(error) = self.remove_old_rows().await {

@@ -46,7 +46,7 @@ pub(crate) fn run(Args { target, source }: &Args) -> Result<()> {
     let copied = fill(&settings, &draft, &mut progress).and_then(|()| Ok(fs::rename(&draft, &target)?));
     copied.inspect_err(|_| drop(fs::remove_dir_all(&draft))).context("no backup was made")?;
     sync_folder(target.parent().unwrap_or(&target))?;
-    progress.finish(&format!("{} has the database and", target.display()));
+    progress.finish(&format!("{} has the database and, with keys and attachments,", target.display()));
 
     if settings.server.files.bucket.is_some() || settings.server.files.folder.is_some() {
         tracing::warn!("attachments are not in the data folder: back up files.bucket or files.folder by itself");

@@ -9,20 +9,22 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use seqline_store::{OpenError, SqliteStore};
 
+use super::serve;
 use crate::{
-    keys::Key,
+    keys::{self, Key},
     open_files,
-    settings::{Settings, StoreSource},
+    settings::Settings,
     storage,
 };
 
-pub(crate) async fn run(source: &StoreSource) -> Result<()> {
-    let settings = source.load()?;
+pub(crate) async fn run(args: &serve::Args) -> Result<()> {
+    let settings = args.load()?;
     let origin = settings.file.as_ref().map_or("the defaults and variables".into(), |file| file.display().to_string());
     let mut trials = vec![(format!("the settings, from {origin}"), None)];
     let mut tried =
         |subject: String, result: Result<()>| trials.push((subject, result.err().map(|it| format!("{it:#}"))));
-    tried("the keys".into(), [Key::Api, Key::TokenSecret].iter().try_for_each(|key| key.look_up(&settings).map(drop)));
+    let readable = [Key::Api, Key::TokenSecret].iter().try_for_each(|key| key.look_up(&settings).map(drop));
+    tried("the keys".into(), readable.and_then(|()| keys::check_shared(&settings)));
     tried(format!("the address {}", settings.listen), address(&settings));
     match &settings.store {
         Some(url) => tried(format!("the store, Redis at {url}"), redis(&settings).await),
@@ -83,11 +85,7 @@ fn notes(settings: &Settings) -> Vec<String> {
     if [Key::Api, Key::TokenSecret].iter().any(is_weak) {
         notes.push(Key::WEAK.into());
     }
-    if settings.store.is_some() && config.files.bucket.is_none() && config.files.folder.is_none() {
-        notes.push(
-            "each node would have files of its own: for attachments, set files.bucket or a shared files.folder".into(),
-        );
-    }
+    notes.extend(settings.unshared_files().map(Into::into));
     if config.push.contact.is_none() {
         notes.push("push.contact is not set, and a push service may refuse pushes without it".into());
     }

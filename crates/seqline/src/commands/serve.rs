@@ -34,18 +34,28 @@ pub(crate) struct Args {
     log_format: Option<logs::Format>,
 }
 
+impl Args {
+    pub(crate) fn load(&self) -> Result<Settings> {
+        let mut settings = self.source.load()?;
+        settings.listen = self.listen.unwrap_or(settings.listen);
+        settings.log_format = self.log_format.unwrap_or(settings.log_format);
+        Ok(settings)
+    }
+}
+
 /// Runs the server, and with `is_demo` the chat too.
 pub(crate) async fn run(args: Args, is_demo: bool) -> Result<()> {
-    let mut settings = args.source.load()?;
-    logs::start(args.log_format.unwrap_or(settings.log_format));
+    let mut settings = args.load()?;
+    logs::start(settings.log_format);
     settings.warn();
     if is_demo {
         demo::prepare(&mut settings).await?;
     }
     let stop = signals::stop().context("cannot listen for signals")?;
     let lowered = open_files::fit(&mut settings.server.limits);
-    let socket = bind(args.listen.unwrap_or(settings.listen))?;
+    let socket = bind(settings.listen)?;
     let (bound, listeners) = (socket.local_addr()?, Listeners::open(socket, &settings.server)?);
+    keys::check_shared(&settings)?;
     let store = storage::open_store(&settings).await?;
     let ingest = storage::open_ingest(&settings, store.clone()).await?;
 
@@ -56,6 +66,7 @@ pub(crate) async fn run(args: Args, is_demo: bool) -> Result<()> {
     if settings.server.api_key.len().min(settings.server.token_secret.len()) < Key::LEAST_BYTES {
         tracing::warn!("{}", Key::WEAK);
     }
+    settings.unshared_files().inspect(|warning| tracing::warn!("{warning}"));
     lowered.inspect(|note| tracing::info!("{note}"));
     // Nobody may be reading standard output, and that is no reason not to serve.
     let _ = greet(bound, &settings, &curl_key, is_demo);

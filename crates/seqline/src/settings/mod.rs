@@ -180,6 +180,13 @@ impl Settings {
         config
     }
 
+    /// A warning, if nodes share a store and not its files.
+    pub(crate) fn unshared_files(&self) -> Option<&'static str> {
+        let is_own = self.server.files.bucket.is_none() && self.server.files.folder.is_none();
+        (self.store.is_some() && is_own)
+            .then_some("this node's files are its own: for attachments, set files.bucket or a shared files.folder")
+    }
+
     /// How long a stopping node takes to close its connections. With SQLite no other node could take them.
     pub(crate) fn drain(&self) -> Duration {
         self.drain.unwrap_or(Duration::from_secs(if self.store.is_some() { 5 } else { 0 }))

@@ -51,7 +51,6 @@ async fn check_says_what_to_mend() {
         (asking("/page"), "HTML, not JSON"),
         (asking("/guarded"), "CSRF"),
         (asking("/absent"), "path of backend.url"),
-        (format!("store = '{}'", redis.url()), "SEQLINE_API_KEY"),
         (format!("{keys}store = '{}'\n[redis]\ntimeout = '1m'", redis.url()), "noeviction"),
         ("[files]\nfolder = 'a-file/files'".into(), "may write there"),
         ("[tls]\ncert = 'absent.pem'\nkey = 'absent.pem'".into(), "absent.pem"),
@@ -59,6 +58,9 @@ async fn check_says_what_to_mend() {
         let failures = failures(&place, &settings).await;
         assert!(failures.len() == 1 && failures[0].contains(words), "{failures:?} lacks {words}");
     }
+
+    let both = failures(&place, &format!("store = '{}'", redis.url())).await;
+    assert!(both.len() == 2 && both[0].contains("the keys: all nodes"), "{both:?}");
 
     backend.abort();
     let _ = backend.await;
