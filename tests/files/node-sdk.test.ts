@@ -1,5 +1,6 @@
 /** `seqline/files` in Node, where nothing is stored. */
 
+import { setTimeout as sleep } from "node:timers/promises";
 import type { SeqlineOptions } from "seqline";
 import { type Attachment, Files, type FilesOptions } from "seqline/files";
 import { expect, test } from "vitest";
@@ -133,4 +134,24 @@ test("whatever a message calls a file, only this server's files route is asked",
   }
   await expect(files.url({ url: `/any/prefix${route}` })).rejects.toMatchObject({ code: "not_found" });
   expect(asked).toEqual([`${proxy.url}${route}/link`]);
+});
+
+test("a kept token that lacks a grant is replaced, but not for every refusal", async () => {
+  const tokenMs = 1000;
+  let [rooms, calls] = ["*", 0];
+  const token = () => {
+    calls++;
+    return mintToken("alice", { rooms });
+  };
+  const { room, files, sendNote } = await withFiles({}, { token, timeouts: { tokenMs } });
+  await room.send("the link has its token").done;
+  rooms = ROOM;
+  await sendNote();
+  rooms = "*";
+  await sleep(tokenMs + 50);
+  expect([(await files.send("staff", NOTE).done).status, calls]).toEqual(["sent", 3]);
+
+  const foreign = { url: `/v1/channels/user:bob/files/${ID}` };
+  for (let n = 0; n < 10; n++) await expect(files.url(foreign)).rejects.toMatchObject({ code: "forbidden" });
+  expect(calls).toBeLessThan(8);
 });

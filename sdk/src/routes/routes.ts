@@ -44,6 +44,7 @@ export class Routes {
   /** Each ends something that is under way, when the client ends. */
   readonly #running = new Set<(error: SeqlineError) => void>();
   #obtaining: Promise<[token: string | undefined, reused: boolean]> | undefined;
+  #obtainedAt = 0;
 
   static of(client: Seqline): Routes {
     const routes = shared.get(client) ?? new Routes(client);
@@ -104,7 +105,10 @@ export class Routes {
       try {
         return await use(token);
       } catch (cause) {
-        if (!isAboutCredential(faultOf(cause))) throw cause;
+        const error = faultOf(cause);
+        // A newer token may have the grant. Any sender can name a forbidden file, so the backend isn't asked for each.
+        const aged = performance.now() - this.#obtainedAt > this.settings.timeouts.tokenMs;
+        if (!isAboutCredential(error) && !(error.code === "forbidden" && reused && aged)) throw cause;
         this.#credentials.discard();
         if (!reused || tries > 1) throw cause;
       }
@@ -126,7 +130,10 @@ export class Routes {
 
   #obtain(): Promise<[string | undefined, boolean]> {
     this.#obtaining ??= new Promise<[string | undefined, boolean]>((resolve, reject) =>
-      this.#credentials.obtain((...obtained) => resolve(obtained), reject),
+      this.#credentials.obtain((token, reused) => {
+        if (!reused) this.#obtainedAt = performance.now();
+        resolve([token, reused]);
+      }, reject),
     ).finally(() => {
       this.#obtaining = undefined;
     });
