@@ -28,7 +28,7 @@ impl Verifier {
         let header = jsonwebtoken::decode_header(token).map_err(unreadable)?;
         let claims = match header.alg {
             Algorithm::HS256 => signed_claims(token, header.alg, &self.secrets)?.ok_or_else(|| {
-                unauthorized("the token's signature is wrong; sign it with this server's token secret")
+                unauthorized("the token's signature is wrong; sign it with this server's token secret, less its file's last newline")
             })?,
             _ if self.issuers.is_empty() => return Err(unauthorized("the token must be signed with HS256")),
             Algorithm::RS256 | Algorithm::ES256 | Algorithm::EdDSA => {
