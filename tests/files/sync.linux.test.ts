@@ -1,11 +1,12 @@
 /** A file is on disk before its answer. `kill -9` can't show that, so this reads the order of system calls. */
 
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { randomBytes } from "node:crypto";
+import { mkdtempSync, readFileSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { startServer } from "../support/scene.js";
-import { kept, store } from "./files.js";
+import { digest, kept, keptIn, spooled, store } from "./files.js";
 
 interface SystemCall {
   text: string;
@@ -71,7 +72,7 @@ test("a file's bytes, its name and its record are synced before its answer", asy
     last(({ text }) => /^(rename|link)/.test(text) && text.includes(`"${path}"`)),
     dirname(path),
   );
-  for (let made = dirname(path); made !== server.dataFolder; made = dirname(made)) {
+  for (let made = dirname(path); made !== dirname(server.dataFolder); made = dirname(made)) {
     expectSynced(
       last(({ text }) => text.startsWith("mkdir") && text.includes(`"${made}"`)),
       dirname(made),
@@ -83,4 +84,16 @@ test("a file's bytes, its name and its record are synced before its answer", asy
     last((call) => inWal(call) && call.text.includes("traced name")),
     wal,
   );
+});
+
+test("a files.folder on another file system gets a whole copy", async () => {
+  const [apart = ""] = ["/dev/shm", "/var/tmp"].filter((place) => statSync(place).dev !== statSync(tmpdir()).dev);
+  expect(apart, "a file system other than that of temporary files").not.toBe("");
+  const folder = mkdtempSync(join(apart, "seqline-files-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const server = await startServer({ env: { SEQLINE_FILES_FOLDER: folder } });
+  const bytes = randomBytes(300_000);
+  await store(server, bytes);
+  expect(keptIn(folder).map((path) => digest(readFileSync(path)))).toEqual([digest(bytes)]);
+  await expect.poll(() => spooled(server)).toEqual([]);
 });

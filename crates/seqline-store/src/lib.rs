@@ -3,6 +3,7 @@
 mod append;
 mod clock;
 mod dump;
+pub mod folder;
 mod nodes;
 mod policy;
 mod read;

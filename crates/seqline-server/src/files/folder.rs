@@ -1,13 +1,14 @@
 //! Files' bytes in a folder.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, Seek, SeekFrom},
     ops::Range,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use axum::body::Body;
+use seqline_store::folder::{make, parent, sync};
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
@@ -18,9 +19,15 @@ pub(super) async fn put(source: PathBuf, target: PathBuf) -> io::Result<()> {
     blocking(move || {
         let shelf = parent(&target);
         make(shelf)?;
-        // No record names the target yet, so a copy needn't appear all at once.
-        fs::rename(&source, &target).or_else(|_| fs::copy(&source, &target).map(drop))?;
-        File::options().write(true).open(&target)?.sync_all()?;
+        // It is synced through a handle, since a very short retention may take the name at once.
+        let mut file = File::options().read(true).write(true).open(&source)?;
+        if fs::rename(&source, &target).is_err() {
+            // No record names the target yet, so a copy needn't appear all at once.
+            let mut copy = File::create(&target)?;
+            io::copy(&mut file, &mut copy)?;
+            file = copy;
+        }
+        file.sync_all()?;
         // Another upload may have made the shelf, and not yet synced it.
         sync(shelf).and_then(|()| sync(parent(shelf)))
     })
@@ -38,32 +45,10 @@ pub(super) async fn delete(path: PathBuf) -> io::Result<()> {
     unless_missing(tokio::fs::remove_file(path).await).map(drop)
 }
 
-/// Makes a folder and those above it, for good.
-pub(super) fn make(folder: &Path) -> io::Result<()> {
-    if folder.is_dir() {
-        return Ok(());
-    }
-    make(parent(folder))?;
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)?;
-    sync(parent(folder))
-}
-
 pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
-}
-
-fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// Only Unix can sync a folder.
-fn sync(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -5,9 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use seqline_store::folder;
 use tokio::{fs::File, io::AsyncWriteExt};
 
-use super::folder::{self, blocking};
+use super::folder::blocking;
 
 /// Its file goes when this is dropped, unless it has been moved away.
 pub(super) struct Spool {

@@ -1,7 +1,7 @@
 //! Opens the data folder: takes its lock, sets connections up and migrates the database.
 
 use std::{
-    fs::{DirBuilder, File, TryLockError},
+    fs::{File, TryLockError},
     io,
     path::{Path, PathBuf},
     time::Duration,
@@ -44,10 +44,7 @@ pub enum OpenError {
 /// Creates the folder and locks it. The system lets go of the lock when the file closes, also after `kill -9`.
 pub(super) fn lock(folder: &Path) -> Result<File, OpenError> {
     let failed = |cause| OpenError::Folder(folder.to_owned(), cause);
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder).map_err(failed)?;
+    crate::folder::make(folder).map_err(failed)?;
     let file = File::create(folder.join(LOCK)).map_err(failed)?;
     match file.try_lock() {
         Ok(()) => Ok(file),

@@ -7,10 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use seqline_store::SqliteStore;
+use seqline_store::{SqliteStore, folder};
 
 use crate::{
-    files::{make_private_folder, sync_folder},
     keys::Key,
     progress::Progress,
     settings::{Settings, Source},
@@ -40,12 +39,12 @@ pub(crate) fn run(Args { target, source }: &Args) -> Result<()> {
     );
     let draft = target.with_added_extension("partial");
     ensure!(!draft.exists(), "{} is from a backup that is running or was cut off: remove it", draft.display());
-    make_private_folder(&draft).with_context(|| format!("cannot make {}", draft.display()))?;
+    folder::make(&draft).with_context(|| format!("cannot make {}", draft.display()))?;
 
     let mut progress = Progress::new("copying", &["files", "bytes"]);
     let copied = fill(&settings, &draft, &mut progress).and_then(|()| Ok(fs::rename(&draft, &target)?));
     copied.inspect_err(|_| drop(fs::remove_dir_all(&draft))).context("no backup was made")?;
-    sync_folder(target.parent().unwrap_or(&target))?;
+    folder::sync(folder::parent(&target))?;
     progress.finish(&format!("{} has the database and, with keys and attachments,", target.display()));
 
     if settings.server.files.bucket.is_some() || settings.server.files.folder.is_some() {
@@ -83,7 +82,7 @@ fn copy_folder(
             continue;
         }
         if from.is_dir() {
-            make_private_folder(&to)?;
+            folder::make(&to)?;
             copy_folder(&from, &to, is_wanted, progress)?;
         } else if from.is_file() {
             match fs::copy(&from, &to).and_then(|bytes| File::open(&to)?.sync_all().map(|()| bytes)) {
@@ -96,5 +95,5 @@ fn copy_folder(
             }
         }
     }
-    Ok(sync_folder(target)?)
+    Ok(folder::sync(target)?)
 }
