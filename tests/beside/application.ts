@@ -5,7 +5,8 @@ import { createServer, type IncomingHttpHeaders, type ServerResponse } from "nod
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import type { Message } from "seqline";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
+import type { Server } from "../support/server.js";
 
 export const SIGNING_KEY = Buffer.from("a-signing-key-that-only-tests-use").toString("base64");
 
@@ -59,9 +60,22 @@ export class Application {
     };
   }
 
-  webhook(url = this.url): string {
-    const times = 'timeout = "1m"\nretry_interval = "200ms"\nlease = "1s"';
+  webhook({ url = this.url, lease = "1s" } = {}): string {
+    const times = `timeout = "1m"\nretry_interval = "200ms"\nlease = "${lease}"`;
     return `[[webhooks]]\nurl = "${url}"\nsecret = "whsec_${SIGNING_KEY}"\nmatch = "room:*"\n${times}\n`;
+  }
+
+  /**
+   * Goes down, and has five requests fail: enough to open a webhook's breaker, which then stays open. Each message waits
+   * for the request of the one before, or they would share one. That leaves five messages undelivered.
+   * Give the webhook a long lease, since each term has a new breaker.
+   */
+  async tripWebhook(server: Server): Promise<void> {
+    this.fault = down;
+    for (const room of ["room:1", "room:2", "room:3", "room:4", "room:5"]) {
+      await server.publish(room, [1]);
+      await expect.poll(() => this.calls.flatMap(({ messages }) => messages.map((it) => it.channel))).toContain(room);
+    }
   }
 
   #answer({ type, headers, channels, messages }: Call): object {

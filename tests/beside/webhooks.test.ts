@@ -73,7 +73,7 @@ test("the log names a failing webhook's URL and the cause, and no secret", async
   const application = await Application.start();
   application.fault = down;
   const url = `${application.url.replace("//", "//login:private-password@")}?key=private-query`;
-  const server = await startServer({ config: application.webhook(url), env: { SEQLINE_LOG: "debug" } });
+  const server = await startServer({ config: application.webhook({ url }), env: { SEQLINE_LOG: "debug" } });
   await server.publish("room:a", ["private words"]);
   await expect.poll(() => server.log).toContain(`${application.url} failed: it answered 503`);
   for (const secret of ["private", SIGNING_KEY]) expect(server.log).not.toContain(secret);

@@ -55,13 +55,12 @@ test("it warns when a balancer mixes the figures of several nodes", async ({ onT
 
 test("it warns of a webhook that is down, and shows its backlog", async () => {
   const application = await Application.start();
-  application.fault = down;
-  const server = await startServer({ config: `${application.webhook()}name = ${JSON.stringify(MARKUP)}` });
+  const config = `${application.webhook({ lease: "1m" })}name = ${JSON.stringify(MARKUP)}`;
+  const server = await startServer({ config });
   const window = await visit(server);
-  const rooms = range(1, 8).map((n) => `room:${n}`);
-  for (const room of rooms) await server.publish(room, [1]);
+  await application.tripWebhook(server);
   await window.shows("#warnings", /^The circuit breaker of .+ is open/);
-  await window.shows(`${BACKLOG} .headline b`, "8");
+  await window.shows(`${BACKLOG} .headline b`, "5");
 
   application.fault = undefined;
   await window.shows("#warnings", "");

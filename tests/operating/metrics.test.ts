@@ -81,13 +81,13 @@ test("a resume is counted with its lag, and a reset by its reason", async () => 
 
 test("a webhook's backlog and breaker rise with its outage, and fall after it", async () => {
   const application = await Application.start();
-  application.fault = (response) => response.destroy();
-  const server = await startServer({ config: `${application.webhook()}name = "archive"\n` });
+  const server = await startServer({ config: `${application.webhook({ lease: "1m" })}name = "archive"\n` });
   const backlog = () => metric(server, 'webhook_backlog_messages{webhook="archive"}');
   const breaker = () => metric(server, 'breaker_open{service="webhook:archive"}');
-  for (const n of range(1, 8)) await server.publish(`room:${n}`, range(1, 5));
-  await expect.poll(backlog).toBe(40);
+  await application.tripWebhook(server);
   await expect.poll(breaker).toBe(1);
+  await server.publish("room:1", range(6, 40));
+  await expect.poll(backlog).toBe(40);
   application.fault = undefined;
   await expect.poll(async () => [await backlog(), await breaker()]).toEqual([0, 0]);
 });
