@@ -64,6 +64,11 @@ test("any other file is a download under its own name, also once its link has ex
   const link = await alice.page.waitForSelector("#messages a[href]");
   const url = `${await link?.evaluate(({ href }) => href)}`;
   await expect.poll(async () => (await fetch(url, { method: "HEAD" })).status, { interval: 200 }).toBe(401);
+  // The next link must outlast a busy machine.
+  await server.kill();
+  await server.run({ SEQLINE_FILES_LINK_TTL: "1h" });
+  await server.publish(LOBBY, [{ text: "back" }]);
+  await expect.poll(() => alice.messages()).toContain("back");
   expect(await download(alice, "図面 1.svg")).toBe(drawing);
   expect(await alice.page.$$("#timeline :is(img, svg)")).toEqual([]);
 });

@@ -13,8 +13,9 @@ const [hers, his] = [chatBrowser(), chatBrowser()];
 const isOn = ({ page }: ChatWindow) => page.$eval("input#mentions", ({ checked, disabled }) => checked && !disabled);
 
 /** Chromium would subscribe at its vendor's service, so this page gets a subscription at ours. */
-async function subscribeAt(service: PushService, { page }: ChatWindow): Promise<Device[]> {
-  const devices: Device[] = [];
+async function subscribeAt(service: PushService, chat: ChatWindow): Promise<Device[]> {
+  const [{ page }, devices] = [chat, [] as Device[]];
+  await chat.workerIsReady();
   await page.exposeFunction("subscribeAtService", (key: number[]) => {
     devices.push(service.subscribe(Buffer.from(key).toString("base64url")));
     return devices.at(-1)?.toJSON();
@@ -33,6 +34,23 @@ async function subscribeAt(service: PushService, { page }: ChatWindow): Promise<
     };
   });
   return devices;
+}
+
+/** Gives a way to wait for the worker's next notification. Chromium forgets one that is listed while being shown. */
+async function watchWorker({ page }: ChatWindow, url: string): Promise<() => Promise<unknown>> {
+  const worker = await (await page.browserContext().waitForTarget((target) => target.url() === url)).worker();
+  if (!worker) throw new Error(`${url} is no worker`);
+  const next = await worker.evaluateHandle(() => {
+    const { prototype } = ServiceWorkerRegistration;
+    const { showNotification } = prototype;
+    const shown = new Promise((resolve) => {
+      prototype.showNotification = function (...given) {
+        return showNotification.apply(this, given).then(resolve);
+      };
+    });
+    return { shown };
+  });
+  return () => next.evaluate(({ shown }) => shown);
 }
 
 test("mentions are marked, the reader's own more strongly, and the backend notifies just those", async () => {
@@ -60,7 +78,11 @@ test("with the switch on, a mention of a user who has left becomes a notificatio
   const devices = await subscribeAt(service, ada);
   await ada.page.click("#mentions");
   await expect.poll(() => isOn(ada)).toBe(true);
+  const untilShown = await watchWorker(ada, `${server.url}/sw.js`);
   await ada.page.goto("about:blank");
+  await expect
+    .poll(async () => (await server.request("GET", "users/Ada/connections")).json())
+    .toMatchObject({ connections: [] });
 
   await bob.say("@Ada tea is ready");
   await expect.poll(() => devices[0]?.titles).toEqual(["Bob in #чай"]);
@@ -76,6 +98,7 @@ test("with the switch on, a mention of a user who has left becomes a notificatio
   await worker.send("ServiceWorker.enable");
   const data = `${devices[0]?.pushes[0]?.text}`;
   await worker.send("ServiceWorker.deliverPushMessage", { origin: server.url, registrationId: await registered, data });
+  await untilShown();
   const shown = () =>
     ada.page.evaluate(async () => {
       const all = await (await navigator.serviceWorker.ready).getNotifications();

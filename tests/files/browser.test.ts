@@ -85,6 +85,7 @@ test("queued offline, each refusal ends its own upload, and the good ones arrive
   const outcomes = [];
   for (const name of ["first", "huge", "regretted", "empty"]) outcomes.push(await alice.outcome(name));
   expect(outcomes).toEqual(["sent", "failed:too_large", "cancelled:cancelled", "sent"]);
+  await expect.poll(() => alice.blobs()).toBe(2);
 
   await alice.reload();
   await expect.poll(alice.pending).toEqual(["huge:failed", "regretted:cancelled"]);

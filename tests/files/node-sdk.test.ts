@@ -100,13 +100,20 @@ test("a token that has expired since the last file is replaced", async () => {
   await sendNote();
 });
 
-test("a signed URL is kept until near its expiry, and only the uploader deletes", async () => {
-  const { server, files, sendNote } = await withFiles({ env: { SEQLINE_FILES_LINK_TTL: "2s" } });
+test("a signed URL is kept, and only the uploader deletes", async () => {
+  const { server, files, sendNote } = await withFiles();
   const file = await sendNote();
   const [url, same] = await Promise.all([files.url(file), files.url({ ...file })]);
   expect([same, await (await fetch(url)).text()]).toEqual([url, "a note"]);
-  await expect.poll(() => files.url(file)).not.toBe(url);
+  expect(await files.url(file)).toBe(url);
   await expect(new Files(join(server, "bob").client).delete(file)).rejects.toMatchObject({ code: "forbidden" });
+});
+
+test("a signed URL is replaced near its expiry", async () => {
+  const { files, sendNote } = await withFiles({ env: { SEQLINE_FILES_LINK_TTL: "1s" } });
+  const file = await sendNote();
+  const url = await files.url(file);
+  await expect.poll(() => files.url(file)).not.toBe(url);
 });
 
 test("whatever a message calls a file, only this server's files route is asked", async () => {

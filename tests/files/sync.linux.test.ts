@@ -53,11 +53,14 @@ test("a file's bytes, its name and its record are synced before its answer", asy
   const server = await startServer({ under });
   await store(server, "traced bytes", { name: "traced name" });
   const [path = ""] = kept(server);
+  const isAnswer = (call: SystemCall) => fileOf(call).startsWith("socket:") && call.text.includes("201 Created");
+  // A call that the kill overtakes is logged without its result.
+  await expect.poll(() => parse(readFileSync(trace, "utf8")).some(isAnswer)).toBe(true);
   await server.kill();
   await expect.poll(() => readFileSync(trace, "utf8")).toMatch(new RegExp(`^${server.pid} +\\+\\+\\+`, "m"));
 
   const calls = parse(readFileSync(trace, "utf8"));
-  const answer = calls.find((call) => fileOf(call).startsWith("socket:") && call.text.includes("201 Created"));
+  const answer = calls.find(isAnswer);
   const expectSynced = (change: SystemCall | undefined, ...files: string[]) => {
     expect(change, `a change to ${files}`).toBeDefined();
     const syncs = calls.filter((call) => /^f(data)?sync\(/.test(call.text) && files.includes(fileOf(call)));

@@ -44,7 +44,7 @@ test("a draining node turns newcomers away and serves all else, until a second s
 });
 
 test("connections are closed over the whole time, each with its reason", async () => {
-  const server = await startServer({ env: { SEQLINE_DRAIN: "2s" } });
+  const server = await startServer({ env: { SEQLINE_DRAIN: "6s" } });
   const wires = await connect(server, 60);
   const signalled = performance.now();
   await server.kill("SIGTERM");
@@ -54,8 +54,8 @@ test("connections are closed over the whole time, each with its reason", async (
   for (const { frames } of wires) expect(frames.at(-1)).toMatchObject({ code: "shutting_down", retry: true });
   const times = closes.map(({ atMs }) => atMs - signalled);
   // Neither all at the start nor all at the end. A busy machine can only make them later.
-  expect(times.filter((ms) => ms > 1000).length).toBeGreaterThan(10);
-  expect(new Set(times.map((ms) => Math.floor(ms / 100))).size).toBeGreaterThan(5);
+  expect(times.filter((ms) => ms > 3000).length).toBeGreaterThan(10);
+  expect(new Set(times.map((ms) => Math.floor(ms / 300))).size).toBeGreaterThan(5);
 });
 
 test("an upload that is under way is finished", async () => {

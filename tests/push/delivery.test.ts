@@ -7,12 +7,12 @@ import { metric } from "../support/metrics.js";
 import { answer, type Device, PushService } from "../support/push.js";
 import { startServer } from "../support/scene.js";
 import { mintToken } from "../support/server.js";
-import { BOB, expectOnly, notify, pushScene, QUICK, visiblePage } from "./scene.js";
+import { BOB, expectOnly, notify, pushScene, QUICK, SHORT_LEASE, visiblePage } from "./scene.js";
 
 const ids = ({ attempts }: Device) => new Set(attempts.map(({ payload }) => payload.id));
 
 test("kill -9 loses neither a push on its way nor one just acknowledged, and a repeat has the same id", async () => {
-  const { server, phone } = await pushScene();
+  const { server, phone } = await pushScene(SHORT_LEASE);
   phone.fault = hang;
   await notify(server, "on its way");
   await expect.poll(() => phone.attempts).toHaveLength(1);

@@ -9,12 +9,11 @@ import { call } from "../support/http.js";
 import { metric } from "../support/metrics.js";
 import { answer, PushService } from "../support/push.js";
 import { mintToken } from "../support/server.js";
-import { BOB, expectOnly, notify, QUICK, visiblePage } from "./scene.js";
+import { BOB, expectOnly, notify, QUICK, SHORT_LEASE, visiblePage } from "./scene.js";
 
 async function threeNodes(settings: Record<string, string> = {}) {
   const service = await PushService.start();
-  // Under a lease this long, a busy machine doesn't make two nodes deliver.
-  const env = { ...service.env, ...QUICK, SEQLINE_PUSH_LEASE: "10s", ...settings };
+  const env = { ...service.env, ...QUICK, ...settings };
   return { service, nodes: await startThreeNodes(await startRedis(), env) };
 }
 
@@ -42,17 +41,17 @@ test("a page that is visible on one node holds back a push from another", async 
 
 test("when the node that delivers dies, another sends what it had begun and what waited for its pages", async () => {
   const [service, redis] = [await PushService.start(), await startRedis()];
-  const env = { ...service.env, ...QUICK, SEQLINE_PUSH_VISIBLE_FOR: "1s" };
+  const env = { ...service.env, ...QUICK, ...SHORT_LEASE, SEQLINE_PUSH_VISIBLE_FOR: "1s" };
   const first = await startNode(redis, env);
   const [phone, alices] = [await service.enrol(first, BOB), await service.enrol(first, mintToken("alice"))];
   service.fault = hang;
   await notify(first, "begun", { users: ["alice"] });
-  await expect.poll(() => alices.attempts).toHaveLength(1);
+  await expect.poll(() => alices.attempts).not.toEqual([]);
+  service.fault = undefined;
   const second = await startNode(redis, env);
   await visiblePage(first);
   await notify(second, "waited");
   await first.kill();
-  service.fault = undefined;
   await expect.poll(() => [alices.titles, phone.titles]).toEqual([["begun"], ["waited"]]);
   expect(new Set(alices.attempts.map(({ payload }) => payload.id)).size).toBe(1);
 });
@@ -62,7 +61,6 @@ test("a push that is being retried outlasts a store that times out on saving ano
   const node = await startNode(redis, {
     ...service.env,
     ...QUICK,
-    SEQLINE_PUSH_LEASE: "1m",
     SEQLINE_REDIS_TIMEOUT: "2s",
   });
   const [phone, alices] = [await service.enrol(node, BOB), await service.enrol(node, mintToken("alice"))];

@@ -12,8 +12,11 @@ export const BOB = mintToken("bob");
 
 type Site = { url: string };
 
-/** So that a busy machine is not taken for a service that is down, and a restarted node soon has the lease. */
-export const QUICK = { SEQLINE_PUSH_TIMEOUT: "1m", SEQLINE_PUSH_RETRY_INTERVAL: "100ms", SEQLINE_PUSH_LEASE: "1s" };
+/** So that a busy machine is not taken for a service that is down, or a node that has gone. */
+export const QUICK = { SEQLINE_PUSH_TIMEOUT: "1m", SEQLINE_PUSH_RETRY_INTERVAL: "100ms", SEQLINE_PUSH_LEASE: "1m" };
+
+/** For a node that is killed, so that the next soon has the lease. */
+export const SHORT_LEASE = { SEQLINE_PUSH_LEASE: "1s" };
 
 export async function pushScene(env: Record<string, string> = {}, config?: string) {
   const service = await PushService.start();

@@ -7,7 +7,7 @@ import { metric } from "../support/metrics.js";
 import { answer, type Device, PushService } from "../support/push.js";
 import { ROOM } from "../support/scene.js";
 import { API_KEY, mintToken, type Server } from "../support/server.js";
-import { BOB, expectOnly, notify, pushScene } from "./scene.js";
+import { BOB, expectOnly, notify, pushScene, SHORT_LEASE } from "./scene.js";
 
 const ALICE = mintToken("alice");
 
@@ -16,7 +16,7 @@ function tell(server: Server, method: "POST" | "DELETE", body: unknown, as?: str
 }
 
 test("the key and the subscriptions outlast kill -9, and guests get neither", async () => {
-  const { server, phone } = await pushScene();
+  const { server, phone } = await pushScene(SHORT_LEASE);
   await server.kill();
   await server.run();
   for (const as of [BOB, API_KEY]) {

@@ -7,7 +7,7 @@ import type { Device } from "../support/push.js";
 import { ROOM } from "../support/scene.js";
 import { API_KEY, mintToken, type Server } from "../support/server.js";
 import { Wire } from "../support/wire.js";
-import { BOB, expectOnly, notify, pushScene, visiblePage } from "./scene.js";
+import { BOB, expectOnly, notify, pushScene, SHORT_LEASE, visiblePage } from "./scene.js";
 
 /** The server counts in whole milliseconds, and only a report from a later one than the message's covers it. */
 async function notifyBeforeNow(server: Server): Promise<void> {
@@ -37,7 +37,7 @@ test("an active user gets no push, though others do, and gets the next once the 
 });
 
 test("a page that is hidden just after a message has shown it", async () => {
-  const { server, phone } = await pushScene();
+  const { server, phone } = await pushScene(SHORT_LEASE);
   const page = await visiblePage(server);
   await notifyBeforeNow(server);
   await page.report(false);
@@ -45,7 +45,7 @@ test("a page that is hidden just after a message has shown it", async () => {
 });
 
 test("one visible page is enough", async () => {
-  const { server, phone } = await pushScene();
+  const { server, phone } = await pushScene(SHORT_LEASE);
   const [laptop, desktop] = [await visiblePage(server, "laptop"), await visiblePage(server, "desktop")];
   await laptop.report(false);
   await notifyBeforeNow(server);
@@ -72,7 +72,7 @@ test("being connected is not being visible, and a report counts only for its own
 });
 
 test("a report by poll counts, and its lease outlasts the request and kill -9", async () => {
-  const { server, phone } = await pushScene();
+  const { server, phone } = await pushScene(SHORT_LEASE);
   const report = async (visible: boolean) => {
     const frames = [
       { type: "hello", token: BOB },
@@ -103,7 +103,7 @@ test("a guest's report and a malformed one are refused, and the connection goes 
 });
 
 test("of the pushes that wait, a channel's newest is sent, and none whose message has gone", async () => {
-  const { server, phone } = await pushScene({ SEQLINE_PUSH_VISIBLE_FOR: "3s" });
+  const { server, phone } = await pushScene({ SEQLINE_PUSH_VISIBLE_FOR: "6s" });
   const backend = new Backend(server.url, API_KEY);
   await visiblePage(server);
   for (const title of ["first", "second", "newest"]) await notify(server, title);

@@ -2,7 +2,7 @@
 
 import { setTimeout as delay } from "node:timers/promises";
 import type { Page } from "seqline";
-import { Server } from "../../support/server.js";
+import { PATIENT, Server } from "../../support/server.js";
 import type { Entry } from "../history.js";
 import { type System, TIMING } from "../system.js";
 import { joinPub, joinSub } from "./commands.js";
@@ -56,7 +56,7 @@ async function drain(node: Server): Promise<boolean> {
 /** The system owns `redis` from here on. With `rolling`, nodes are told to stop in place of being killed. */
 export async function startSeqline(redis?: Topology, { rolling = false } = {}): Promise<System> {
   const times = { SEQLINE_HEARTBEAT: `${TIMING.heartbeatMs}ms`, SEQLINE_DRAIN: `${DRAIN_MS}ms` };
-  const env = { ...times, ...(redis && { ...REDIS_SETTINGS, ...redis.env }) };
+  const env = { ...times, ...(redis && { ...REDIS_SETTINGS, ...redis.env }), ...(rolling && PATIENT) };
   const nodes: Server[] = [];
   const close = async () => {
     await Promise.all(nodes.map((node) => node.close()));
