@@ -1,5 +1,6 @@
 /** Backends that send through Redis itself. No entry here has an `id`, so it is for the nodes to store each once. */
 
+import { text as readAll } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { listen, range } from "../../sdk/test/support/recorder.js";
 import type { FaultProxy, ProxiedLink } from "../support/proxy.js";
@@ -23,7 +24,10 @@ function backlog(redis: Redis): Promise<number> {
   return redis.call("XLEN", STREAM);
 }
 
-/** Holds back the first write on its way to Redis that has this text, and all that follows on its link. */
+/**
+ * Holds back the first write on its way to Redis that has this text, and all that follows on its link.
+ * A bare word won't do, since the node uploads its scripts too.
+ */
 function holdWrite(proxy: FaultProxy, text: string): Promise<ProxiedLink> {
   return new Promise((resolve) => {
     proxy.onLink = (link) =>
@@ -68,10 +72,11 @@ test.each([
 ])("on %s, an entry whose node is killed between storing and deleting it is not stored again", async (_, start) => {
   const redis = await startRedis();
   const way = await wayTo(redis);
-  const deleting = holdWrite(way.proxy, "XDEL");
+  const deleting = holdWrite(way.proxy, "\r\nXDEL\r\n");
   const node = await start(way);
   await xadd(redis, ["first"]);
   await deleting;
+  expect(await node.stored(ROOM)).toEqual(["first"]);
   await node.kill();
   expect(await backlog(redis)).toBe(1);
 
@@ -84,7 +89,7 @@ test.each([
 test("a dead node's write that arrives after its successor's stores nothing more", async () => {
   const redis = await startRedis();
   const way = await wayTo(redis);
-  const storing = holdWrite(way.proxy, "first");
+  const storing = holdWrite(way.proxy, '"data":"first"');
   const doomed = await onRedis(way);
   await xadd(redis, ["first"]);
   const link = await storing;
@@ -93,8 +98,10 @@ test("a dead node's write that arrives after its successor's stores nothing more
   await xadd(redis, ["second"]);
   await expect.poll(() => backlog(redis)).toBe(0);
 
+  const answers = readAll(link.serverSide);
   link.up.release();
-  await expect.poll(() => link.serverSide.closed).toBe(true);
+  // The script has run, and has found the record of message 1.
+  expect(await answers).toContain("\r\n=1 ");
   expect(await successor.stored(ROOM)).toEqual(["first", "second"]);
 });
 

@@ -38,7 +38,7 @@ class Flow {
 
   /** Keeps what enters from now on, until `release`. The sender notices nothing. */
   hold(): void {
-    this.#gate = new Promise((open) => {
+    this.#gate ??= new Promise((open) => {
       this.#openGate = open;
     });
   }
