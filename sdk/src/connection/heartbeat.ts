@@ -1,6 +1,6 @@
 import { Timer } from "../timer.js";
 
-const BEATS_TO_GIVE_UP = 2.5;
+export const BEATS_TO_GIVE_UP = 2.5;
 const MOST_PATIENCE = 16;
 
 /** Notices a silent link. It outlives each link, to remember that the last ones were slow. */

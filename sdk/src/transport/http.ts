@@ -1,3 +1,4 @@
+import { BEATS_TO_GIVE_UP } from "../connection/heartbeat.js";
 import { byteLength, encode } from "../protocol/codec.js";
 import type { ClientFrame, Hello, ServerFrame } from "../protocol/frames.js";
 import { exchange, type Fetch } from "./exchange.js";
@@ -12,7 +13,6 @@ const ONE_TOO_MANY = {
   message: "past limits.subscriptions",
   retry: false,
 } as const;
-const BEATS_TO_GIVE_UP = 2.5;
 /** An upload shows no progress, so it gets the deadline once more for each this many bytes. */
 const BYTES_PER_DEADLINE = 16_384;
 
