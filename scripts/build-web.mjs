@@ -5,8 +5,8 @@ import { createHash } from "node:crypto";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { fileURLToPath } from "node:url";
-import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
+import { gzip } from "pako";
 import { minify } from "terser";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -115,7 +115,8 @@ for (const [path, text] of Object.entries(files)) {
   }
 }
 
-const gzippedBytes = gzipSync(files[SDK], { level: 9 }).length;
+// Not `node:zlib`, whose result differs by some 40 bytes with the zlib that Node was built on.
+const gzippedBytes = gzip(files[SDK], { level: 9 }).length;
 console.log(`seqline.js: ${Buffer.byteLength(files[SDK])} bytes, ${gzippedBytes} gzipped`);
 if (gzippedBytes > MOST_GZIPPED_BYTES) {
   console.error(`seqline.js may be at most ${MOST_GZIPPED_BYTES} bytes gzipped`);
